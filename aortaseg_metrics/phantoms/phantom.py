@@ -1,0 +1,126 @@
+"""Seeded aorta phantoms, whose branches are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aortaseg_metrics.errors import InputError
+from aortaseg_metrics.phantoms.anatomy import Anatomy, FieldOfView, make_anatomy
+from aortaseg_metrics.phantoms.framing import frame, in_view
+from aortaseg_metrics.phantoms.grid import Grid, Spacing, bounding_box, check_range, checked_spacing
+from aortaseg_metrics.phantoms.image import render
+from aortaseg_metrics.phantoms.numbering import BRANCH_LABELS, TRUNK_LABELS
+from aortaseg_metrics.phantoms.ripple import Ripple
+from aortaseg_metrics.phantoms.tubes import carve_flap, paint_centreline, paint_tube
+
+_MOST_VOXELS = 2**32
+
+
+@dataclass(frozen=True, eq=False)
+class Phantom:
+    """A synthetic aorta. Its axes run to the right, to the front and to the head.
+
+    Attributes:
+        labels: C-ordered uint8 label map in the AortaSeg24 numbering.
+        spacing: voxel size in mm.
+        affine: from voxel indices to RAS mm.
+        branches: the labels of each vessel that leaves the trunk and is in view. An iliac and its forks are one.
+    """
+
+    labels: NDArray[np.uint8] = field(repr=False)
+    spacing: tuple[float, float, float]
+    affine: NDArray[np.float64] = field(repr=False)
+    branches: dict[str, tuple[int, ...]]
+    _anatomy: Anatomy = field(repr=False)
+
+    @property
+    def mask(self) -> NDArray[np.bool_]:
+        """The whole tree, as a new array."""
+        return self.labels.astype(np.bool_)
+
+    @property
+    def trunk(self) -> NDArray[np.bool_]:
+        """The aorta from its root to the bifurcation, as a new array."""
+        trunk = np.zeros(self.labels.shape, np.bool_)
+        box = bounding_box(self.labels)
+        if box is not None:
+            trunk[box] = np.isin(np.arange(256), TRUNK_LABELS)[self.labels[box]]
+        return trunk
+
+    def image(self, seed: int = 0) -> NDArray[np.float32]:
+        """A noisy CT angiogram in HU: a bright lumen in soft tissue, beside a brighter spine and a fainter vein."""
+        grid = Grid(self.labels.shape, np.array(self.spacing), self.affine[:3, 3])
+        return render(self.labels, grid, self._anatomy, seed)
+
+
+def make_phantom(
+    seed: int = 0,
+    *,
+    spacing: Spacing = (1.5, 1.5, 1.5),
+    shape: Sequence[int] | None = None,
+    size: float = 1.0,
+    tortuosity: float = 0.5,
+    roughness_mm: float = 0.0,
+    aneurysm: bool = False,
+    dissection: bool = False,
+    field_of_view: FieldOfView = "whole",
+) -> Phantom:
+    """Make an aorta from the root to the iliacs. One seed is the same anatomy at every spacing.
+
+    A branch either reaches 10 mm or more beyond the wall within the image, or is left out altogether.
+
+    Args:
+        seed: chooses positions, angles, lengths and widths.
+        spacing: voxel size in mm. A vessel thinner than a voxel is drawn one voxel thick.
+        shape: the grid, in which the anatomy is centred and cut where it does not fit. By default it fits.
+        size: 1 is an adult, about 600 mm long, and 0.5 a child; from 0.2 to 2. Branches stay 2.5 mm wide or
+            more, so below 0.5 neighbours may touch.
+        tortuosity: from 0 to 2. At 1 the descending aorta swings about 11 mm to either side.
+        roughness_mm: standard deviation of a smooth displacement of the wall, less on narrow vessels; up to 5.
+        aneurysm: a fusiform bulge, 42 to 55 mm wide in an adult, of the ascending, thoracic or infrarenal aorta.
+        dissection: a flap of background, 1 to 2 mm thick, that splits the descending aorta into unequal lumens.
+        field_of_view: "chest" and "abdomen" cut the vessels flat at the image's edge.
+
+    >>> phantom = make_phantom(3, spacing=(2.0, 2.0, 3.0))
+    >>> int(phantom.labels.max()), len(phantom.branches)
+    (23, 9)
+    """
+    steps = checked_spacing(spacing)
+    check_range("size", size, 0.2, 2)
+    check_range("tortuosity", tortuosity, 0, 2)
+    check_range("roughness_mm", roughness_mm, 0, 5)
+    if field_of_view not in get_args(FieldOfView):
+        raise InputError(f"phantom: field_of_view is {field_of_view!r}. Choose from {get_args(FieldOfView)}.")
+    if shape is not None and (np.shape(shape) != (3,) or np.asarray(shape).dtype.kind not in "iu" or min(shape) < 1):
+        raise InputError(f"phantom: the shape is {shape!r}. Give three positive whole numbers, or None to fit.")
+
+    body = make_anatomy(seed, size, tortuosity, aneurysm, dissection, field_of_view)
+    rng = np.random.default_rng(seed)
+    grid = frame(rng, body, field_of_view, steps, shape)
+    if np.prod(grid.shape, dtype=np.float64) > _MOST_VOXELS:
+        raise InputError(
+            f"phantom: a grid of {grid.shape} is over the limit of {_MOST_VOXELS:,} voxels. "
+            "Give the spacing in mm, or a smaller shape."
+        )
+    body = in_view(body, grid)
+
+    labels = np.zeros(grid.shape, np.uint8)
+    ripple = Ripple(rng, 5.0) if roughness_mm else None
+    for tube in body.tubes:
+        paint_tube(labels, grid, tube, ripple, roughness_mm)
+        paint_centreline(labels, grid, tube)
+    if body.flap is not None:
+        carve_flap(labels, grid, body.flap, TRUNK_LABELS)
+
+    affine = np.diag([*steps, 1.0])
+    affine[:3, 3] = grid.origin
+    x, y, z = steps.tolist()
+    branches = {
+        name: tuple(sorted(int(tube.labels[0]) for tube in body.branches[name]))
+        for name in BRANCH_LABELS
+        if name in body.branches
+    }
+    return Phantom(labels, (x, y, z), affine, branches, body)
