@@ -1,0 +1,1 @@
+"""Counts, surfaces and exact nearest distances, on run-length masks."""

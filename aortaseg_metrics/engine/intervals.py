@@ -1,0 +1,137 @@
+"""Kernels on sorted interval edges (start, stop, start, stop, ...) over a flattened, padded grid."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .compiled import kernel
+
+Edges = NDArray[np.int64]
+Indices = NDArray[np.int32]
+
+# Spare cells after each row and plane, so that a step off the image never lands on or beside another row.
+PADDING = 3
+
+# Truth tables for `combine`: bit 2·(in the first) + (in the second) says whether a cell is in the result.
+INTERSECTION, UNION, DIFFERENCE, EITHER_ALONE = 0b1000, 0b1110, 0b0100, 0b0110
+
+
+@kernel
+def combine(first: Edges, second: Edges, shift: int, table: int) -> Edges:
+    """A set operation between `first` and `second` moved by `shift` cells."""
+    i = j = count = 0
+    keeps_second = table & 0b0010
+    if not keeps_second and len(first):
+        # Only the part of `second` that `first` spans matters.
+        high = len(second)
+        while j < high:
+            middle = (j + high) >> 1
+            if second[middle] + shift < first[0]:
+                j = middle + 1
+            else:
+                high = middle
+    out = np.empty(len(first) + len(second) - j + 1, np.int64)
+    while i < len(first) and j < len(second):
+        a, b = first[np.uint64(i)], second[np.uint64(j)] + shift
+        i += a <= b
+        j += b <= a
+        out[np.uint64(count)] = min(a, b)
+        count += ((table >> (2 * (i & 1) + (j & 1))) ^ count) & 1
+    if table & 0b0100:
+        for rest in range(i, len(first)):
+            out[count] = first[rest]
+            count += 1
+    if keeps_second:
+        for rest in range(j, len(second)):
+            out[count] = second[rest] + shift
+            count += 1
+    return out[:count].copy()
+
+
+@kernel
+def total_length(edges: Edges) -> int:
+    total = 0
+    for run in range(len(edges) // 2):
+        total += edges[2 * run + 1] - edges[2 * run]
+    return total
+
+
+@kernel
+def decode_runs(edges: Edges, row_stride: int, plane_stride: int) -> Indices:
+    """One (plane, row, start, stop) per interval."""
+    runs = np.empty((len(edges) // 2, 4), np.int32)
+    plane = row = row_start = 0
+    for run in range(len(runs)):
+        start = edges[2 * run]
+        if start >= row_start + row_stride:
+            plane = start // plane_stride
+            row = (start - plane * plane_stride) // row_stride
+            row_start = plane * plane_stride + row * row_stride
+        runs[run, 0], runs[run, 1] = plane, row
+        runs[run, 2], runs[run, 3] = start - row_start, edges[2 * run + 1] - row_start
+    return runs
+
+
+@kernel
+def expand_runs(runs: Indices, count: int) -> Indices:
+    """One (plane, row, column) per voxel."""
+    voxels = np.empty((count, 3), np.int32)
+    voxel = 0
+    for run in range(len(runs)):
+        for column in range(runs[run, 2], runs[run, 3]):
+            voxels[voxel, 0], voxels[voxel, 1], voxels[voxel, 2] = runs[run, 0], runs[run, 1], column
+            voxel += 1
+    return voxels
+
+
+@kernel
+def flatten_runs(runs: Indices, count: int, plane_step: int, row_step: int, column_step: int) -> Edges:
+    """The flat index of each voxel, under any strides."""
+    cells = np.empty(count, np.int64)
+    voxel = 0
+    for run in range(len(runs)):
+        row_start = runs[run, 0] * plane_step + runs[run, 1] * row_step
+        for column in range(runs[run, 2], runs[run, 3]):
+            cells[voxel] = row_start + column * column_step
+            voxel += 1
+    return cells
+
+
+@kernel
+def join_cells(cells: Edges) -> Edges:
+    """The intervals that cover sorted cells."""
+    edges = np.empty(2 * len(cells), np.int64)
+    count = 0
+    for cell in cells:
+        if count == 0 or edges[count - 1] < cell:
+            edges[count] = cell
+            count += 2
+        edges[count - 1] = cell + 1
+    return edges[:count].copy()
+
+
+@kernel
+def clip(edges: Edges, planes: int, rows: int, columns: int) -> Edges:
+    """Cut off what a step of one voxel has pushed out of the image."""
+    row_stride = columns + PADDING
+    out = np.empty(len(edges), np.int64)
+    count = 0
+    for run in range(len(edges) // 2):
+        line = (edges[2 * run] + 1) // row_stride
+        start = max(edges[2 * run], line * row_stride)
+        stop = min(edges[2 * run + 1], line * row_stride + columns)
+        if 0 <= line < planes * (rows + PADDING) and line % (rows + PADDING) < rows and start < stop:
+            out[count], out[count + 1] = start, stop
+            count += 2
+    return out[:count].copy()
+
+
+@kernel
+def bounds(runs: Indices) -> Edges:
+    """The lowest index along each axis, then the highest plus one. `runs` is not empty."""
+    box = np.empty(6, np.int64)
+    box[0], box[1], box[2] = runs[0, 0], runs[0, 1], runs[0, 2]
+    box[3], box[4], box[5] = runs[-1, 0] + 1, 0, 0
+    for run in range(len(runs)):
+        box[1], box[4] = min(box[1], runs[run, 1]), max(box[4], runs[run, 1] + 1)
+        box[2], box[5] = min(box[2], runs[run, 2]), max(box[5], runs[run, 3])
+    return box

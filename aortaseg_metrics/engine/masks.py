@@ -1,0 +1,193 @@
+"""Binary masks as runs of voxels. An aorta fills under 1% of a CT, so all work after the first read is on runs."""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import intervals
+from .intervals import PADDING, Edges, Indices
+
+Shape = tuple[int, int, int]
+Spacing = tuple[float, float, float]
+Box = tuple[slice, slice, slice]
+ALL_AXES = (0, 1, 2)
+
+
+def permuted(values: Sequence[Any], axes: Sequence[int]) -> tuple[Any, Any, Any]:
+    return values[axes[0]], values[axes[1]], values[axes[2]]
+
+
+def padded_strides(shape: Shape) -> Shape:
+    return (shape[1] + PADDING) * (shape[2] + PADDING), shape[2] + PADDING, 1
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """An immutable 3D mask whose runs lie along the last axis. A 2D image is one plane.
+
+    `&`, `|` and `-` are set operations, and a mask is true when it has a voxel.
+    """
+
+    shape: Shape
+    edges: Edges
+
+    @staticmethod
+    def empty(shape: Shape) -> "Mask":
+        return Mask(shape, np.empty(0, np.int64))
+
+    @staticmethod
+    def from_voxels(voxels: NDArray[np.integer[Any]], shape: Shape) -> "Mask":
+        """From (n, 3) indices in any order."""
+        return Mask(shape, intervals.join_cells(np.sort(_cells(voxels, shape))))
+
+    @staticmethod
+    def union(masks: Iterable["Mask"], shape: Shape) -> "Mask":
+        level = [mask for mask in masks if mask] or [Mask.empty(shape)]
+        while len(level) > 1:
+            paired = [first | second for first, second in zip(level[::2], level[1::2], strict=False)]
+            level = paired + level[2 * len(paired) :]
+        return level[0]
+
+    def __bool__(self) -> bool:
+        return len(self.edges) > 0
+
+    def __and__(self, other: "Mask") -> "Mask":
+        return self._combined(other, intervals.INTERSECTION)
+
+    def __or__(self, other: "Mask") -> "Mask":
+        return self._combined(other, intervals.UNION)
+
+    def __sub__(self, other: "Mask") -> "Mask":
+        return self._combined(other, intervals.DIFFERENCE)
+
+    def _combined(self, other: "Mask", table: int, shift: int = 0) -> "Mask":
+        return Mask(self.shape, intervals.combine(self.edges, other.edges, shift, table))
+
+    @functools.cached_property
+    def count(self) -> int:
+        return intervals.total_length(self.edges)
+
+    @property
+    def strides(self) -> Shape:
+        return padded_strides(self.shape)
+
+    def digest(self) -> bytes:
+        """A fingerprint of the content, for caches."""
+        return hashlib.sha256(self.edges.data).digest() + repr(self.shape).encode()
+
+    def runs(self) -> Indices:
+        """(n, 4): plane, row, first column, last column plus one."""
+        plane_stride, row_stride, _ = self.strides
+        return intervals.decode_runs(self.edges, row_stride, plane_stride)
+
+    def voxels(self) -> Indices:
+        """(count, 3) indices in C order."""
+        return intervals.expand_runs(self.runs(), self.count)
+
+    def cells(self) -> Edges:
+        """Each voxel's index in the padded grid that `edges` refers to."""
+        return intervals.flatten_runs(self.runs(), self.count, *self.strides)
+
+    def select(self, keep: NDArray[np.bool_]) -> "Mask":
+        """The voxels that `keep`, in the order of `voxels()`, marks."""
+        return Mask(self.shape, intervals.join_cells(self.cells()[keep]))
+
+    def contains(self, voxels: NDArray[np.integer[Any]]) -> NDArray[np.bool_]:
+        return (np.searchsorted(self.edges, _cells(voxels, self.shape), side="right") & 1).astype(np.bool_)
+
+    def bounding_box(self) -> Box:
+        low_and_high = intervals.bounds(self.runs()).tolist() if self else [0] * 6
+        return permuted([slice(low_and_high[axis], low_and_high[axis + 3]) for axis in ALL_AXES], ALL_AXES)
+
+    def to_array(self, box: Box | None = None) -> NDArray[np.bool_]:
+        """The dense mask, of the whole image or of a box inside it."""
+        box = box or (slice(0, self.shape[0]), slice(0, self.shape[1]), slice(0, self.shape[2]))
+        array = np.zeros([side.stop - side.start for side in box], np.bool_)
+        voxels = self.voxels() - np.array([side.start for side in box], np.int32)
+        array[tuple(voxels[((voxels >= 0) & (voxels < array.shape)).all(axis=1)].T)] = True
+        return array
+
+    def plane(self, index: int) -> "Mask":
+        """One plane of the first axis, as a 2D mask."""
+        first = index * self.strides[0]
+        start, stop = np.searchsorted(self.edges, (first, first + self.strides[0]))
+        return Mask((1, *self.shape[1:]), self.edges[start:stop] - first)
+
+    def counts_per_plane(self) -> NDArray[np.int64]:
+        runs = self.runs()
+        return np.bincount(runs[:, 0], runs[:, 3] - runs[:, 2], self.shape[0]).astype(np.int64)
+
+    def eroded(self, *, reach: int = 1, axes: Sequence[int] = ALL_AXES) -> "Mask":
+        """The voxels whose neighbours are all inside. Outside the image is background.
+
+        Neighbours differ along at most `reach` of the `axes`: 1, 2 and 3 give the 6-, 18- and 26-neighbourhood.
+        """
+        result = self
+        for shift in _neighbour_shifts(self.strides, reach, tuple(axes)):
+            result = result._combined(self, intervals.INTERSECTION, shift)
+        return result
+
+    def dilated(self, steps: int | Sequence[int] = 1) -> "Mask":
+        """Grown by a box of this many voxels each way, per axis, within the image."""
+        result = self
+        for stride, count in zip(self.strides, np.broadcast_to(steps, 3), strict=True):
+            for _ in range(count):
+                grown = result._combined(result, intervals.UNION, stride)._combined(result, intervals.UNION, -stride)
+                result = Mask(self.shape, intervals.clip(grown.edges, *self.shape))
+        return result
+
+    def mixed_corners(self, axes: Sequence[int]) -> "Mask":
+        """The voxel corners that touch both the mask and the background. Corner i lies between voxels i − 1 and i."""
+        touching = enclosed = self
+        for axis in axes:
+            touching = touching._combined(touching, intervals.UNION, self.strides[axis])
+            enclosed = enclosed._combined(enclosed, intervals.INTERSECTION, self.strides[axis])
+        return touching - enclosed
+
+    def transposed(self, axes: Sequence[int]) -> "Mask":
+        """As `numpy.transpose`. The cost follows the surface, not the volume."""
+        if tuple(axes) == ALL_AXES:
+            return self
+        shape = permuted(self.shape, axes)
+        # The new runs start and stop wherever the mask changes along the new last axis.
+        changes = self._combined(self, intervals.EITHER_ALONE, self.strides[axes[2]])
+        steps = permuted(padded_strides(shape), np.argsort(axes).tolist())
+        edges = intervals.flatten_runs(changes.runs(), changes.count, *steps)
+        edges.sort()
+        return Mask(shape, edges)
+
+    def flipped(self, axes: Sequence[int]) -> "Mask":
+        """As `numpy.flip`."""
+        if len(axes) == 0:
+            return self
+        runs = self.runs().astype(np.int64)
+        for axis in axes:
+            if axis == 2:
+                runs[:, 2:] = self.shape[2] - runs[:, 2:]
+            else:
+                runs[:, axis] = self.shape[axis] - 1 - runs[:, axis]
+        row_starts = runs[:, :1] * self.strides[0] + runs[:, 1:2] * self.strides[1]
+        return Mask(self.shape, np.sort(row_starts + runs[:, 2:], axis=None))
+
+
+def _cells(voxels: NDArray[np.integer[Any]], shape: Shape) -> Edges:
+    cells: Edges = voxels.astype(np.int64) @ np.array(padded_strides(shape))
+    return cells
+
+
+@functools.lru_cache(maxsize=64)
+def _neighbour_shifts(strides: Shape, reach: int, axes: tuple[int, ...]) -> list[int]:
+    """Shortest first: the steps along a run remove the most from a noisy mask."""
+    steps = itertools.product((-1, 0, 1), repeat=len(axes))
+    shifts = [
+        sum(step * strides[axis] for step, axis in zip(offset, axes, strict=True))
+        for offset in steps
+        if 0 < np.count_nonzero(offset) <= reach
+    ]
+    return sorted(shifts, key=abs)

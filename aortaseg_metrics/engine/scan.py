@@ -1,0 +1,178 @@
+"""The one pass over a label map: from voxels of any dtype and memory order to a mask per label."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .compiled import kernel
+from .intervals import PADDING, Edges
+from .masks import Mask, Shape, permuted
+from .threads import parallel_map, spans
+
+Array = NDArray[Any]
+Changes = tuple[Edges, Edges]
+"""Where the label changes, as positions in the flattened image, and the label from there on."""
+
+# Labels stored as floats may be off by this much, as after a scale factor in a file's header.
+LABEL_TOLERANCE = 0.01
+MAX_LABELS = 4096
+_MAX_LABEL_VALUE = 2**53
+_SLAB_BYTES = 1 << 23
+
+
+class NotALabelError(InputError):
+    """A label map holds a value that is not a whole number."""
+
+    def __init__(self, value: float) -> None:
+        super().__init__(f"the value {value:.6g} is not a label. Labels are whole numbers; round or threshold it.")
+        self.value = value
+
+
+def memory_order(array: Array) -> Shape:
+    """The axes of a 3D array from the slowest to the fastest in memory."""
+    if array.flags.c_contiguous:
+        return 0, 1, 2
+    return permuted(sorted(range(3), key=lambda axis: (array.shape[axis] > 1, -abs(array.strides[axis]))), range(3))
+
+
+def scan_labels(array: Array) -> dict[int, Mask]:
+    """A mask for each non-zero label of a 3D array, which is read in place."""
+    order = memory_order(array)
+    stored = array.transpose(order)
+    plane_size = stored.shape[1] * stored.shape[2]
+    slabs = spans(len(stored), max(1, _SLAB_BYTES // max(1, plane_size * stored.itemsize)))
+    changes = parallel_map(lambda slab: find_changes(stored[slab], slab.start * plane_size), slabs)
+    restore = np.argsort(order).tolist()
+    return {label: mask.transposed(restore) for label, mask in masks_from_changes(changes, stored.shape).items()}
+
+
+def mask_of(array: Array) -> Mask:
+    """The non-zero voxels of a 3D label map."""
+    return Mask.union(scan_labels(array).values(), array.shape)
+
+
+def find_changes(slab: Array, offset: int) -> Changes:
+    """Scan consecutive voxels that start at `offset` in the flattened image, so that a file can be streamed."""
+    data = slab.ravel().view(np.uint8)
+    whole = len(data) // 8 * 8
+    words = data[:whole].view("<u8")
+    words.flags.writeable = False  # One compiled version serves read-only and writable input.
+    tail = np.uint64(int.from_bytes(data[whole:].tobytes(), "little"))
+    positions, raw = _raw_changes(words, tail, 8 * slab.itemsize, slab.size)
+    values = raw.astype(f"<u{slab.itemsize}").view(slab.dtype)
+    if slab.dtype.kind != "f":
+        return positions + offset, values.astype(np.int64)
+    labels = np.rint(values.astype(np.float64))
+    with np.errstate(invalid="ignore"):
+        whole_number = (np.abs(values - labels) <= LABEL_TOLERANCE) & (np.abs(labels) < _MAX_LABEL_VALUE)
+    if not whole_number.all():
+        raise NotALabelError(math.nan if np.isnan(values).any() else float(values[~whole_number][0]))
+    differs = np.diff(labels, prepend=0) != 0
+    return positions[differs] + offset, labels[differs].astype(np.int64)
+
+
+def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask]:
+    """Sort the runs of consecutive slabs by label."""
+    found = [slab for slab in slabs if len(slab[0])]
+    if not found:
+        return {}
+    positions, labels = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
+    lowest, highest = int(labels.min()), int(labels.max())
+    if lowest >= 0 and highest <= MAX_LABELS:
+        values, slots = np.arange(highest + 1), labels
+    else:
+        values, slots = np.unique(labels, return_inverse=True)
+        if len(values) > MAX_LABELS + 1:
+            raise InputError(
+                f"found {len(values)} different values from {lowest} to {highest}, but a label map may have at most "
+                f"{MAX_LABELS} labels. Pass the segmentation, not the image."
+            )
+    background = int(np.searchsorted(values, 0))
+    edges, starts, stops = _group_runs(positions, slots, len(values), background, shape[1], shape[2])
+    return {
+        label: Mask(shape, edges[start:stop])
+        for label, start, stop in zip(values.tolist(), starts.tolist(), stops.tolist(), strict=True)
+        if stop > start
+    }
+
+
+@kernel
+def _raw_changes(words: NDArray[np.uint64], tail: np.uint64, bits: int, size: int) -> tuple[Edges, NDArray[np.uint64]]:
+    """Compare bit patterns, so that one kernel serves every dtype. The last change closes the last run."""
+    per_word = 64 // bits
+    item = ~np.uint64(0) >> np.uint64(64 - bits)
+    repeat = ~np.uint64(0) // item
+    positions, values = np.empty(4096, np.int64), np.empty(4096, np.uint64)
+    current = np.uint64(0)
+    index = count = 0
+    while True:
+        while index <= len(words) and count + 10 < len(positions):
+            same = current * repeat
+            while index + 8 <= len(words):
+                different = np.uint64(0)
+                for step in range(8):
+                    different |= words[np.uint64(index + step)] ^ same
+                if different:
+                    break
+                index += 8
+            while index < len(words) and words[np.uint64(index)] == same:
+                index += 1
+            word = words[index] if index < len(words) else tail
+            for position in range(index * per_word, min((index + 1) * per_word, size)):
+                value = word & item
+                positions[np.uint64(count)], values[np.uint64(count)] = position, value
+                count += value != current
+                current = value
+                word >>= np.uint64(bits & 63)
+            index += 1
+        if index > len(words):
+            break
+        more_positions, more_values = np.empty(4 * count, np.int64), np.empty(4 * count, np.uint64)
+        for change in range(count):
+            more_positions[change], more_values[change] = positions[change], values[change]
+        positions, values = more_positions, more_values
+    positions[count], values[count] = size, 0
+    count += current != 0
+    return positions[:count], values[:count]
+
+
+@kernel
+def _group_runs(
+    positions: Edges, slots: Edges, slot_count: int, background: int, rows: int, columns: int
+) -> tuple[Edges, Edges, Edges]:
+    """A counting sort by label that cuts runs at the ends of rows. Slot s gets `edges[starts[s]:stops[s]]`."""
+    starts, stops = np.zeros(slot_count, np.int64), np.zeros(slot_count, np.int64)
+    edges = np.empty(0, np.int64)
+    for writing in range(2):
+        row_end = padding = 0
+        for change in range(len(positions) - 1):
+            slot = slots[change]
+            if slot == background:
+                continue
+            start, stop = positions[change], positions[change + 1]
+            while start < stop:
+                if start >= row_end:
+                    line = start // columns
+                    row_end = (line + 1) * columns
+                    padding = PADDING * (line + line // rows * (columns + PADDING))
+                end = min(stop, row_end)
+                if not writing:
+                    stops[slot] += 2
+                else:
+                    if stops[slot] == starts[slot] or edges[stops[slot] - 1] != start + padding:
+                        edges[stops[slot]] = start + padding
+                        stops[slot] += 2
+                    edges[stops[slot] - 1] = end + padding
+                start = end
+        if not writing:
+            total = 0
+            for slot in range(slot_count):
+                starts[slot] = total
+                total += stops[slot]
+                stops[slot] = starts[slot]
+            edges = np.empty(total, np.int64)
+    return edges, starts, stops

@@ -1,0 +1,75 @@
+"""A small thread pool for kernels that release the GIL.
+
+Numba's own threading layers clash with forked data loaders and with calls from several threads.
+"""
+
+import functools
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# The work is bound by memory bandwidth, which a few threads use up.
+MAX_THREADS = 8
+
+
+def thread_count() -> int:
+    """The cores this process may use, within the limit set for torch or OpenMP."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if torch_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        cores = min(cores, torch_threads())
+    elif (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        cores = min(cores, int(limit))
+    return max(1, min(cores, MAX_THREADS))
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_THREADS - 1, thread_name_prefix="aortaseg")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], *, worthwhile: bool = True) -> list[Result]:
+    """Results in the order of the items. Calls may nest: the caller works too, and never waits for a free thread."""
+    helper_count = min(thread_count(), len(items)) - 1 if worthwhile and len(items) > 1 else 0
+    if helper_count == 0:
+        return [function(item) for item in items]
+    waiting = deque(enumerate(items))
+    results: dict[int, Result] = {}
+    errors: dict[int, Exception] = {}
+
+    def work() -> None:
+        while not errors:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[index] = function(item)
+            except Exception as error:
+                errors[index] = error
+
+    helpers = [_pool().submit(work) for _ in range(helper_count)]
+    try:
+        work()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[index] for index in range(len(items))]
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Cut `range(length)` into pieces of at most `step`."""
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

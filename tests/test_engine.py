@@ -1,0 +1,154 @@
+"""The engine against NumPy and SciPy, on seeded random masks."""
+
+import itertools
+import threading
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from aortaseg_metrics.engine import intervals, nearest
+from aortaseg_metrics.engine.components import components
+from aortaseg_metrics.engine.masks import Mask
+from aortaseg_metrics.engine.scan import NotALabelError, mask_of, scan_labels
+from aortaseg_metrics.engine.sweep import sweep_distances
+from aortaseg_metrics.engine.threads import parallel_map
+from aortaseg_metrics.errors import InputError
+
+SEEDS = range(25)
+
+
+def random_masks(seed):
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.choice([1, 2, 5, 13, 37], 3).tolist())
+    return [rng.random(shape) < rng.choice([0, 0.002, 0.05, 0.5, 0.95, 1]) for _ in range(2)]
+
+
+def assert_same(mask, array):
+    np.testing.assert_array_equal(mask.to_array(), array)
+    np.testing.assert_array_equal(mask.edges, mask_of(array).edges)
+    assert mask.count == array.sum()
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", ">i2", "<u2", "i4", "i8", "u8", "f2", "f4", ">f4", "f8"])
+def test_scan_reads_any_dtype_and_layout(dtype):
+    rng = np.random.default_rng(0)
+    for order in itertools.permutations(range(3)):
+        base = (rng.integers(0, 4, (9, 14, 23)) * (rng.random((9, 14, 1)) < 0.6)).astype(dtype).transpose(order)
+        base.flags.writeable = False
+        for array in (base, base[1:, ::2, ::-1], base[:1, :1, :1], np.broadcast_to(base[:1], base.shape)):
+            masks = scan_labels(array)
+            assert sorted(masks) == [int(value) for value in np.unique(array) if value]
+            for label, mask in masks.items():
+                np.testing.assert_array_equal(mask.to_array(), array == label)
+
+
+def test_scan_joins_slabs_of_a_large_volume_with_a_long_axis():
+    array = np.zeros((61, 43, 1500), np.int64)
+    array[5:55, 7:20, 1000:] = 300
+    array[30:] += np.random.default_rng(0).random((31, 43, 1500)) < 0.01
+    masks = scan_labels(array)
+    assert sorted(masks) == [1, 300, 301]
+    for label, mask in masks.items():
+        np.testing.assert_array_equal(mask.to_array(), array == label)
+
+
+def test_scan_takes_many_large_and_negative_labels():
+    array = (np.arange(600).reshape(6, 10, 10) - 1) * 70_000
+    assert {label: mask.count for label, mask in scan_labels(array).items()} == {v: 1 for v in array.ravel() if v}
+
+
+def test_scan_rounds_near_labels_into_one_run():
+    masks = scan_labels(np.array([[[1e-6, 0.9999, 1.0, 1.0001, -0.0, 1.9999]]]))
+    assert {label: mask.runs().tolist() for label, mask in masks.items()} == {1: [[0, 0, 1, 4]], 2: [[0, 0, 5, 6]]}
+
+
+@pytest.mark.parametrize("value", [0.4, np.nan, np.inf])
+def test_scan_refuses_other_floats(value):
+    with pytest.raises(NotALabelError, match=str(value)):
+        scan_labels(np.full((2, 2, 2), value))
+
+
+def test_scan_refuses_an_image():
+    with pytest.raises(InputError, match="not the image"):
+        scan_labels(np.arange(8000).reshape(20, 20, 20))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_set_operations_and_morphology(seed):
+    a, b = random_masks(seed)
+    first, second = mask_of(a), mask_of(b)
+    assert_same(first & second, a & b)
+    assert_same(first | second, a | b)
+    assert_same(first - second, a & ~b)
+    for reach in (1, 2, 3):
+        assert_same(first.eroded(reach=reach), ndimage.binary_erosion(a, ndimage.generate_binary_structure(3, reach)))
+    assert_same(first.dilated((2, 0, 3)), ndimage.maximum_filter(a, (5, 1, 7), mode="constant"))
+    assert_same(first.dilated(), ndimage.maximum_filter(a, 3, mode="constant"))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_views_of_a_mask(seed):
+    a, b = random_masks(seed)
+    mask = mask_of(a)
+    for axes in itertools.permutations(range(3)):
+        assert_same(mask.transposed(axes), np.ascontiguousarray(a.transpose(axes)))
+    for axes in ((0,), (1, 2), (0, 1, 2)):
+        assert_same(mask.flipped(axes), np.flip(a, axes))
+    np.testing.assert_array_equal(mask.voxels(), np.argwhere(a))
+    np.testing.assert_array_equal(mask.contains(np.argwhere(b)), a[b])
+    np.testing.assert_array_equal(mask.counts_per_plane(), a.sum(axis=(1, 2)))
+    assert_same(Mask.from_voxels(np.argwhere(a)[::-1], a.shape), a)
+    assert_same(mask.select(b[a]), a & b)
+    assert_same(mask.plane(len(a) - 1), a[-1:])
+    if a.any():
+        assert mask.bounding_box() == ndimage.find_objects(a.astype(int))[0]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_components_match_scipy(seed):
+    rng = np.random.default_rng(seed)
+    array = rng.random(rng.integers(1, 25, 3)) < rng.choice([0.03, 0.1, 0.2])
+    labels, count = ndimage.label(array, np.ones((3, 3, 3)))
+    found = components(mask_of(array))
+    assert found.count == count
+    np.testing.assert_array_equal(found.voxel_labels() + 1, labels[array])
+    np.testing.assert_array_equal(found.sizes(), np.bincount(labels.ravel())[1:])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_search_gives_the_exact_distances(seed):
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.choice([1, 7, 30, 60], 3).tolist())
+    spacing = tuple(rng.choice([0.3, 0.7, 1.0, 2.5, 5.0], 3).tolist())
+    a, b = (rng.random(shape) < rng.choice([0.0002, 0.01, 0.4]) for _ in range(2))
+    a.flat[0] = b.flat[-1] = True
+    queries, targets = mask_of(a), mask_of(b)
+    expected = ndimage.distance_transform_edt(~b, sampling=spacing)[a]
+    np.testing.assert_allclose(nearest.nearest_distances(queries, targets, spacing), expected, rtol=1e-12)
+    runs = targets.runs()
+    swept = sweep_distances(queries.voxels(), runs, intervals.bounds(runs), spacing)
+    np.testing.assert_allclose(np.sqrt(swept), expected, rtol=1e-12)
+    for rows in (48, 3000):
+        near = nearest._RowSearch(targets, spacing).within(queries.voxels(), rows)
+        np.testing.assert_allclose(np.sqrt(near[near >= 0]), expected[near >= 0], rtol=1e-12)
+        assert (near[expected <= min(spacing)] >= 0).all()
+
+
+def test_nested_maps_from_many_threads_finish_in_order():
+    results = []
+
+    def run():
+        results.append(parallel_map(lambda i: parallel_map(lambda j: i * j, range(20)), range(20)))
+
+    threads = [threading.Thread(target=run) for _ in range(12)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(60)
+    assert results == [np.outer(range(20), range(20)).tolist()] * 12
+
+
+def test_map_raises_the_first_items_error():
+    with pytest.raises(ValueError, match="'x'"):
+        parallel_map(int, ["1", "x", "y", "2"])
