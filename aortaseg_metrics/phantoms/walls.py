@@ -15,7 +15,8 @@ _SLAB = 48
 def shift_wall(labels: Labels, mm: float, *, spacing: Spacing) -> Labels:
     """Move the wall out by `mm`, or in when it is negative. New voxels take the nearest label.
 
-    A shift of less than a voxel changes the matching share of the wall's voxels. Ends cut by the image stay put.
+    The mean shift is right to about a third of a voxel, so a smaller one may change nothing.
+    Ends cut by the image stay put.
     """
     check_range("mm", mm, -100, 100)
     return _move_wall(labels, Grid.of(labels, spacing), abs(mm), lambda box: mm)
@@ -36,8 +37,9 @@ def _to_wall(side: NDArray[np.bool_], spacing: Floats) -> tuple[Floats, NDArray[
     steps = spacing.astype(np.float32).reshape(3, 1)
     legs = np.abs(nearest[:, side] - np.array(np.nonzero(side), np.int32)).astype(np.float32) * steps
     distance = np.sqrt((legs * legs).sum(axis=0))
-    # The wall lies half a voxel short of the centre of the voxel across it.
-    return distance - (legs * steps).max(axis=0) / (2 * distance), nearest
+    # The wall lies half a voxel short of a neighbour's centre. From further off, some centre lies closer to it.
+    voxel = (legs * steps).max(axis=0) / distance
+    return distance - voxel / 2 * np.sqrt(voxel / distance), nearest
 
 
 def _move_wall(labels: Labels, grid: Grid, reach_mm: float, outward: Callable[[Box], Floats | float]) -> Labels:
