@@ -1,0 +1,92 @@
+"""The trunk's body: the balls that fit inside the mask along its axis. A mask without one is no vessel tree."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.components import components
+from ..engine.masks import Mask, Spacing
+from .axis import Axis, trunk_along, widest_way
+from .graph import Floats, Graph, norms
+from .grid import block_for, closed, depths_in, inside_balls, sampled, to_faces
+
+# A dissection flap is up to 3 mm thick. Gaps of twice this are closed, so that both lumens are one trunk.
+_HALF_FLAP_MM = 1.5
+# About 2 mm apart in an adult, which is fine enough for the trunk and the iliacs.
+_SAMPLES = 70_000
+# Balls this far off the axis fill an oval trunk, yet bulge into a branch by under a fifth of the trunk's radius.
+_OFF_AXIS = 0.6
+_MOST_PIECES = 4
+
+
+@dataclass(frozen=True)
+class Body:
+    """The trunk as far as balls can fill it, and points along its axis in the direction of flow."""
+
+    mask: Mask
+    axis_mm: Floats
+
+
+def find_body(mask: Mask, spacing: Spacing, gap_mm: float) -> Body | None:
+    """The body of the largest piece of `mask`, and of any other as wide, as when the scan misses the arch."""
+    voxel_mm = np.array(spacing)
+    thick = (voxel_mm > _HALF_FLAP_MM * 1.5) & (voxel_mm > voxel_mm.min() * 1.5)
+    filled = closed(mask, np.where(thick, 0, _HALF_FLAP_MM / voxel_mm + 0.5).astype(np.int64))
+    block = block_for(filled.count, voxel_mm, _SAMPLES)
+    samples = sampled(filled, block)
+    if not samples:
+        return None
+    voxels = samples.voxels()
+    graph = Graph.of((voxels // block).astype(np.int32), block * voxel_mm)
+    depths = depths_in(filled, samples, spacing)
+    depths = np.minimum(depths, np.minimum(depths, to_faces(voxels, mask.shape, voxel_mm)).max())
+
+    labels = graph.pieces()
+    sizes = np.bincount(labels)
+    large = np.argsort(-sizes, kind="stable")[:_MOST_PIECES]
+    axes: list[Axis] = []
+    balls = []
+    for piece in large[sizes[large] >= sizes.max() / 20]:
+        nodes = np.flatnonzero(labels == piece)
+        way = widest_way(graph.part(nodes), depths[nodes])
+        if axes and not _is_more_trunk(way, axes[0]):
+            continue
+        beside = np.flatnonzero(~inside_balls(samples, voxel_mm, way.points, way.radii).contains(voxels))
+        axis = trunk_along(way, graph.part(beside), depths[beside], gap_mm)
+        if not axes and not _is_tube(axis):
+            return None
+        near = inside_balls(samples, voxel_mm, axis.points, _OFF_AXIS * axis.radii)
+        # Balls deep in this core lie within the others.
+        cells = Mask.from_voxels(near.voxels() // block, mask.shape)
+        rim = (cells - cells.eroded()).voxels() * block
+        balls += [
+            (axis.points, axis.radii),
+            (rim * voxel_mm, depths[Mask.from_voxels(rim, mask.shape).contains(voxels)]),
+        ]
+        axes.append(axis)
+    centres, radii = (np.concatenate(column) for column in zip(*balls, strict=True))
+    body = inside_balls(filled, voxel_mm, centres, radii)
+    # Closing also joins a branch that stops short of the trunk, and turns noise into a solid.
+    pieces = components(mask)
+    inside = pieces.overlaps(body)
+    solid = body & pieces.select((2 * inside >= pieces.sizes()) | (inside == inside.max()))
+    if solid.count < 0.75 * body.count or solid.count < mask.count / 3:
+        return None
+    return Body(solid, np.concatenate([axis.points for axis in axes]))
+
+
+def _is_tube(axis: Axis) -> bool:
+    """At least twice as long as it is wide, and for the most part no wider than a large aneurysm."""
+    width = 2 * axis.calibre(quantile=0.75)
+    return bool(axis.along[-1] + axis.radii[0] + axis.radii[-1] >= 2 * width and 2 * axis.calibre(quantile=0.25) <= 60)
+
+
+def _is_more_trunk(way: Axis, main: Axis) -> bool:
+    """Whether a separate piece is as wide as the main one, or as the end of it that it goes on from."""
+    calibre = main.calibre()
+    for end in (main, main[::-1]):
+        if (norms(way.points - end.points[0]) - way.radii).min() < 2 * end.radii[0] + 10:
+            calibre = min(calibre, end.calibre(0, 30))
+    return way.calibre(quantile=0.75) >= 0.85 * calibre
