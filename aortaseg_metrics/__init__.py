@@ -1,0 +1,49 @@
+"""Fast, exact Dice, HD95, ASSD and branch detection for aorta segmentation.
+
+Every metric of the catalogue is also a function of its name, such as `dice`, `hd95` and `assd`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .config import EvalConfig as EvalConfig
+    from .config import load_config as load_config
+    from .errors import InputError as InputError
+    from .evaluate import evaluate_case as evaluate_case
+    from .functional import split_branches as split_branches
+    from .results import Results as Results
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `aortaseg-metrics --help` need not wait for Numba.
+_MODULES = {
+    "CATALOGUE": "catalogue",
+    "EvalConfig": "config",
+    "InputError": "errors",
+    "Results": "results",
+    "evaluate_case": "evaluate",
+    "evaluate_folders": "io.folders",
+    "load_config": "config",
+    "load_results": "io.store",
+    "save_results": "io.store",
+    "split_branches": "functional",
+    "compare": "report.compare",
+    "sweep_thresholds": "report.sweep",
+    "write_report": "report.page",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        value = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    elif name in __dir__():
+        value = import_module(".functional", __name__).metric_function(__getattr__("CATALOGUE")[name])
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*_MODULES, *__getattr__("CATALOGUE")]

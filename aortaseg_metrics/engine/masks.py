@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import intervals
 from .intervals import PADDING, Edges, Indices
+from .lazy import lazy
 
 Shape = tuple[int, int, int]
 Spacing = tuple[float, float, float]
@@ -69,7 +70,7 @@ class Mask:
     def _combined(self, other: "Mask", table: int, shift: int = 0) -> "Mask":
         return Mask(self.shape, intervals.combine(self.edges, other.edges, shift, table))
 
-    @functools.cached_property
+    @lazy
     def count(self) -> int:
         return intervals.total_length(self.edges)
 
@@ -122,6 +123,12 @@ class Mask:
     def counts_per_plane(self) -> NDArray[np.int64]:
         runs = self.runs()
         return np.bincount(runs[:, 0], runs[:, 3] - runs[:, 2], self.shape[0]).astype(np.int64)
+
+    def occupied(self, axis: int) -> NDArray[np.bool_]:
+        """Which slices across `axis` hold a voxel."""
+        runs, size = self.runs(), self.shape[axis] + 1
+        stops = runs[:, 3] if axis == 2 else runs[:, axis] + 1
+        return (np.bincount(runs[:, axis], minlength=size) - np.bincount(stops, minlength=size)).cumsum()[:-1] > 0
 
     def eroded(self, *, reach: int = 1, axes: Sequence[int] = ALL_AXES) -> "Mask":
         """The voxels whose neighbours are all inside. Outside the image is background.

@@ -1,7 +1,7 @@
 """The one pass over a label map: from voxels of any dtype and memory order to a mask per label."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from .compiled import kernel
 from .intervals import PADDING, Edges
-from .masks import Mask, Shape, permuted
+from .masks import ALL_AXES, Mask, Shape, permuted
 from .threads import parallel_map, spans
 
 Array = NDArray[Any]
@@ -32,21 +32,19 @@ class NotALabelError(InputError):
         self.value = value
 
 
-def memory_order(array: Array) -> Shape:
-    """The axes of a 3D array from the slowest to the fastest in memory."""
-    if array.flags.c_contiguous:
-        return 0, 1, 2
-    return permuted(sorted(range(3), key=lambda axis: (array.shape[axis] > 1, -abs(array.strides[axis]))), range(3))
+def memory_order(shape: Sequence[int], strides: Sequence[int]) -> Shape:
+    """Three axes from the slowest to the fastest in memory. Those of length 1 come first."""
+    return permuted(sorted(range(3), key=lambda axis: -abs(strides[axis]) if shape[axis] > 1 else -math.inf), range(3))
 
 
 def scan_labels(array: Array) -> dict[int, Mask]:
     """A mask for each non-zero label of a 3D array, which is read in place."""
-    order = memory_order(array)
+    order = ALL_AXES if array.flags.c_contiguous else memory_order(array.shape, array.strides)
     stored = array.transpose(order)
     plane_size = stored.shape[1] * stored.shape[2]
     slabs = spans(len(stored), max(1, _SLAB_BYTES // max(1, plane_size * stored.itemsize)))
     changes = parallel_map(lambda slab: find_changes(stored[slab], slab.start * plane_size), slabs)
-    restore = np.argsort(order).tolist()
+    restore = [order.index(axis) for axis in ALL_AXES]
     return {label: mask.transposed(restore) for label, mask in masks_from_changes(changes, stored.shape).items()}
 
 
@@ -63,16 +61,20 @@ def find_changes(slab: Array, offset: int) -> Changes:
     words.flags.writeable = False  # One compiled version serves read-only and writable input.
     tail = np.uint64(int.from_bytes(data[whole:].tobytes(), "little"))
     positions, raw = _raw_changes(words, tail, 8 * slab.itemsize, slab.size)
-    values = raw.astype(f"<u{slab.itemsize}").view(slab.dtype)
-    if slab.dtype.kind != "f":
-        return positions + offset, values.astype(np.int64)
+    return as_changes(positions + offset, raw.astype(f"<u{slab.itemsize}").view(slab.dtype))
+
+
+def as_changes(positions: Edges, values: Array) -> Changes:
+    """From the places where the stored value changes. Floats must be close to whole numbers."""
+    if values.dtype.kind != "f":
+        return positions, values.astype(np.int64)
     labels = np.rint(values.astype(np.float64))
     with np.errstate(invalid="ignore"):
         whole_number = (np.abs(values - labels) <= LABEL_TOLERANCE) & (np.abs(labels) < _MAX_LABEL_VALUE)
     if not whole_number.all():
         raise NotALabelError(math.nan if np.isnan(values).any() else float(values[~whole_number][0]))
     differs = np.diff(labels, prepend=0) != 0
-    return positions[differs] + offset, labels[differs].astype(np.int64)
+    return positions[differs], labels[differs].astype(np.int64)
 
 
 def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask]:

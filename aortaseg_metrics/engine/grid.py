@@ -1,0 +1,103 @@
+"""Where the voxels of a case lie: in memory, in the user's array and in the world."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .masks import ALL_AXES, Mask, Shape, Spacing, permuted
+
+Floats = NDArray[np.float64]
+
+# Cosine between two axes. Rounded direction cosines stay well below it, and a tilted gantry lies well above.
+MAX_SHEAR = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Masks keep the axis order that the voxels had in memory, so that no volume is ever transposed.
+
+    Attributes:
+        array_shape: as the user sees it, with 2 or 3 axes.
+        array_spacing: in mm along those axes, or None where it is unknown.
+        affine: 4×4, from array indices to world mm (RAS), or None.
+        axes: which array axis each mask axis is. A 2D array counts as one plane, with a first axis in front.
+    """
+
+    array_shape: tuple[int, ...]
+    array_spacing: tuple[float, ...] | None = None
+    affine: Floats | None = field(default=None, repr=False)
+    axes: Shape = ALL_AXES
+
+    @staticmethod
+    def from_affine(array_shape: Sequence[int], affine: Floats, axes: Shape = ALL_AXES) -> "Grid":
+        return Grid(tuple(array_shape), spacing_of(affine, len(array_shape)), affine, axes)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.array_shape)
+
+    @property
+    def shape(self) -> Shape:
+        """Of the masks."""
+        return permuted((1, *self.array_shape)[-3:], self.axes)
+
+    @property
+    def spacing(self) -> Spacing:
+        """Along the masks' axes. It is 1 where unknown, so check `array_spacing` before reporting mm."""
+        steps = self.array_spacing or (1.0, 1.0, 1.0)
+        return permuted((min(steps), *steps)[-3:], self.axes)
+
+    @property
+    def spatial_axes(self) -> tuple[int, ...]:
+        return ALL_AXES[3 - self.ndim :]
+
+    @property
+    def diagonal_mm(self) -> float:
+        shape, spacing = self.shape, self.spacing
+        return math.hypot(*sorted(shape[axis] * spacing[axis] for axis in self.spatial_axes))
+
+    @property
+    def voxel_ml(self) -> float:
+        """NaN for a 2D image, which has no volume."""
+        return math.prod(self.array_spacing) / 1000 if self.array_spacing and self.ndim == 3 else math.nan
+
+    @property
+    def mask_axes(self) -> Shape:
+        """Which mask axis each array axis is."""
+        return self.axes.index(0), self.axes.index(1), self.axes.index(2)
+
+    def label_map(self, masks: Sequence[Mask]) -> NDArray[np.integer[Any]]:
+        """The masks as labels 1, 2, … in the user's array."""
+        labels = np.zeros(self.shape, np.min_scalar_type(len(masks)))
+        for label, mask in enumerate(masks, start=1):
+            labels[tuple(mask.voxels().T)] = label
+        return labels.transpose(self.mask_axes).reshape(self.array_shape)
+
+    def world_mm(self, voxel: Sequence[float] | NDArray[Any]) -> tuple[float, float, float]:
+        """The position of a mask index: through the affine, or else index × spacing along the array's axes."""
+        index = permuted(list(voxel), self.mask_axes)[3 - self.ndim :]
+        if self.affine is not None:
+            return permuted((self.affine[:3, : self.ndim] @ index + self.affine[:3, 3]).tolist(), ALL_AXES)
+        steps = self.array_spacing or (math.nan,) * self.ndim
+        return permuted([*(float(at * step) for at, step in zip(index, steps, strict=True)), 0.0], ALL_AXES)
+
+
+def spacing_of(affine: Floats, ndim: int) -> tuple[float, ...]:
+    """The lengths of the affine's columns, which must be at right angles."""
+    columns = affine[:3, :ndim]
+    products = columns.T @ columns
+    lengths = np.sqrt(products.diagonal())
+    if not (np.isfinite(affine).all() and lengths.all()):
+        raise InputError(f"the affine gives a spacing of {lengths.tolist()} mm. Repair the header, or pass spacing=.")
+    shear = float(np.abs(products / np.outer(lengths, lengths) - np.eye(ndim)).max())
+    if shear > MAX_SHEAR:
+        raise InputError(
+            f"the affine has shear: its axes are {math.degrees(math.asin(min(shear, 1))):.2f}° off a right angle, as "
+            "with a tilted gantry, so distances would be wrong. Resample both masks to a rectangular grid."
+        )
+    return tuple(lengths.tolist())

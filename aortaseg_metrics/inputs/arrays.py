@@ -1,0 +1,56 @@
+"""The few things that are done alike to NumPy arrays and torch tensors."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+
+Voxels = Any
+"""A NumPy array, or a torch tensor that NumPy cannot view: one on a GPU, or in bfloat16."""
+
+
+def is_tensor(value: Any) -> bool:
+    return hasattr(value, "detach")
+
+
+def as_voxels(value: Any, role: str) -> Voxels:
+    """A view without metadata. Nothing is copied."""
+    if is_tensor(value):
+        tensor = (value.as_tensor() if hasattr(value, "as_tensor") else value).detach()
+        if tensor.device.type != "cpu" or str(tensor.dtype) == "torch.bfloat16":
+            return tensor
+        value = tensor.numpy()
+    if isinstance(value, str | os.PathLike):
+        raise InputError(f"the {role} is the path {str(value)!r}. Score files with evaluate_folders(pred, ref).")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        found = f"an array of {array.dtype}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
+        raise InputError(f"the {role} is {found}. Pass a NumPy array or a tensor of real numbers.")
+    return array
+
+
+def to_numpy(value: Any) -> NDArray[Any]:
+    """A copy on the host, for something small."""
+    if not is_tensor(value):
+        return np.asarray(value)
+    tensor = (value.as_tensor() if hasattr(value, "as_tensor") else value).detach().cpu()
+    array: NDArray[Any] = (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
+    return array
+
+
+def is_floating(voxels: Voxels) -> bool:
+    return bool(voxels.is_floating_point() if is_tensor(voxels) else voxels.dtype.kind == "f")
+
+
+def transposed(voxels: Voxels, axes: tuple[int, ...]) -> Voxels:
+    return voxels.permute(axes) if is_tensor(voxels) else voxels.transpose(axes)
+
+
+def strides_of(voxels: Voxels) -> tuple[int, ...]:
+    return tuple(voxels.stride() if is_tensor(voxels) else voxels.strides)

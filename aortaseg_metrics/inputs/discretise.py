@@ -1,0 +1,111 @@
+"""From label maps, logits and probabilities to masks, slab by slab, so that no volume is built."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..engine.compiled import kernel
+from ..engine.masks import Mask
+from ..engine.scan import Changes, NotALabelError, as_changes, find_changes, masks_from_changes, scan_labels
+from ..engine.threads import parallel_map, spans
+from ..errors import InputError
+from .arrays import Voxels, is_tensor, to_numpy
+
+# Voxels per slab: what fits a core's cache, and what keeps a GPU busy without filling it.
+_HOST_SLAB = 1 << 17
+_DEVICE_SLAB = 1 << 25
+# Above these, the type cannot hold every whole number.
+_EXACT_BELOW = {"torch.bfloat16": 256, "torch.float16": 2048, "float16": 2048}
+# Interpolation and half precision push probabilities this far out of range.
+_PROBABILITY_SLACK = 0.01
+
+
+def masks_of_labels(volume: Voxels) -> dict[int, Mask]:
+    masks = _by_slab(volume[None], lambda slab: slab[0]) if is_tensor(volume) else scan_labels(volume)
+    if volume.dtype.itemsize == 2 and max(masks, default=0) >= _EXACT_BELOW.get(str(volume.dtype), math.inf):
+        raise InputError(
+            f"it holds the label {max(masks)} as {volume.dtype}, which rounds labels that large. Keep labels as "
+            "integers, which bf16-true precision leaves alone."
+        )
+    return masks
+
+
+def masks_of_argmax(channels: Voxels) -> dict[int, Mask]:
+    """The first largest channel wins, as in `torch.argmax`."""
+    return _by_slab(channels, _tensor_argmax if is_tensor(channels) else _array_argmax)
+
+
+def mask_above(channel: Voxels, threshold: float, *, logits: bool) -> Mask:
+    """Where the probability exceeds `threshold`. Logits are compared with its logit: a sigmoid would round."""
+    cut = math.log(threshold / (1 - threshold)) if logits else threshold
+
+    def above(slab: Voxels) -> Voxels:
+        values = slab[0]
+        if values.dtype.itemsize < 4:
+            values = values.float() if is_tensor(values) else values.astype(np.float32)
+        highest = float(values.max())
+        if math.isnan(highest):
+            raise NotALabelError(highest)
+        if not logits and max(highest - 1, -float(values.min())) > _PROBABILITY_SLACK:
+            raise InputError(
+                f"the prediction is declared as probabilities, but holds values from {float(values.min()):.3g} to "
+                f"{highest:.3g}. Declare prediction='logits', or apply the sigmoid."
+            )
+        return values > cut
+
+    return _by_slab(channel[None], above).get(1) or Mask.empty(tuple(channel.shape))
+
+
+def _by_slab(channels: Voxels, labels_of: Callable[[Voxels], Voxels]) -> dict[int, Mask]:
+    """`channels` is (channel, plane, row, column). NaN raises `NotALabelError`."""
+    shape, on_host = tuple(channels.shape[1:]), not is_tensor(channels)
+    plane_size = shape[1] * shape[2]
+    slabs = spans(shape[0], max(1, (_HOST_SLAB if on_host else _DEVICE_SLAB) // plane_size))
+    find = find_changes if on_host else _tensor_changes
+    changes = parallel_map(
+        lambda at: find(labels_of(channels[:, at]), at.start * plane_size), slabs, worthwhile=on_host
+    )
+    return masks_from_changes(changes, shape)
+
+
+def _tensor_changes(labels: Any, offset: int) -> Changes:
+    """Only the places where the label changes leave the device."""
+    flat = labels.reshape(-1)
+    places = (flat[1:] != flat[:-1]).nonzero()[:, 0] + 1
+    values = np.concatenate([to_numpy(flat[:1]), to_numpy(flat[places])])
+    positions = np.concatenate([[0], to_numpy(places), [len(flat)]]) + offset
+    return as_changes(positions, np.append(values, values.dtype.type(0)))
+
+
+def _tensor_argmax(channels: Any) -> Any:
+    largest, labels = channels.max(dim=0)
+    if largest.isnan().any():
+        raise NotALabelError(math.nan)
+    return labels
+
+
+def _array_argmax(channels: NDArray[Any]) -> NDArray[np.int32]:
+    kind = np.float64 if channels.itemsize == 8 else np.float32
+    largest = np.full(channels[0].size, -np.inf, kind)
+    labels = np.zeros(len(largest), np.int32)
+    for label, channel in enumerate(channels):
+        values = np.ascontiguousarray(channel, kind).reshape(-1)
+        values.flags.writeable = False  # One compiled version serves read-only and writable input.
+        if _keep_larger(values, largest, labels, np.int32(label)):
+            raise NotALabelError(math.nan)
+    return labels
+
+
+@kernel
+def _keep_larger(values: NDArray[Any], largest: NDArray[Any], labels: NDArray[np.int32], label: np.int32) -> bool:
+    """Returns whether a value is NaN."""
+    invalid = False
+    for index in range(len(values)):
+        value, best = values[index], largest[index]
+        invalid |= value != value
+        labels[index] = label if value > best else labels[index]
+        largest[index] = value if value > best else best
+    return invalid
