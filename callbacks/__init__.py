@@ -1,0 +1,25 @@
+"""Aorta metrics in training: for Lightning, for MONAI and Ignite, and for a plain loop."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .ignite_handler import AortaMetricsHandler as AortaMetricsHandler
+    from .lightning_callback import AortaMetricsCallback as AortaMetricsCallback
+    from .lightning_checkpoint import AortaCheckpoint as AortaCheckpoint
+    from .selection import SelectionMonitor as SelectionMonitor
+
+# Names load on first use, so that one framework does not import the other.
+_MODULES = {
+    "AortaCheckpoint": "lightning_checkpoint",
+    "AortaMetricsCallback": "lightning_callback",
+    "AortaMetricsHandler": "ignite_handler",
+    "SelectionMonitor": "selection",
+}
+__all__ = ["AortaCheckpoint", "AortaMetricsCallback", "AortaMetricsHandler", "SelectionMonitor"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -71,20 +71,17 @@ def samples_of(
     spacing: Any = None,
     affine: Any = None,
     case_ids: Any = None,
-    first_number: int = 0,
+    numbers: Sequence[int] = range(1 << 62),
 ) -> list[Sample]:
-    """Split arrays, batches or decollated lists into cases, without reading a voxel. Unnamed cases get numbers."""
+    """Split arrays, batches or decollated lists into cases, without reading a voxel. `numbers` name the unnamed."""
     ids = _listed_ids(case_ids)
-    references = list(reference) if _is_decollated(reference) else None
-    predictions = list(prediction) if _is_decollated(prediction) else None
-    known = [metadata_of(each) for each in references or [reference]]
-    metadata = [each[0] if each else Metadata() for each in known] if references else known[0]
-    names = ids or [case_name(each.path) for each in metadata if each.path]
-    with naming_case(format_some(names, 4) if names else str(first_number)):
+    metadata = _metadata_by_case(reference)
+    names = _names(ids, metadata)
+    with naming_case(format_some(names, 4) if names else str(numbers[0])):
         if affine is not None:
             metadata = [Metadata(as_affine(affine))]
         spacings = None if spacing is None else Spacings(spacing)
-        arrays = _case_arrays(predictions or prediction, references or reference, spacings, metadata, config, batched)
+        arrays = _case_arrays(prediction, reference, spacings, metadata, config, batched)
         if len(metadata) != len(arrays):
             if spacings is None and affine is None and any(each.affine is not None for each in metadata):
                 raise InputError(
@@ -97,10 +94,25 @@ def samples_of(
         table = None if spacings is None else spacings.table(len(arrays)).tolist()
     samples = []
     for index, ((predicted, true), own) in enumerate(zip(arrays, metadata, strict=True)):
-        name = ids[index] if ids else case_name(own.path) if own.path else str(first_number + index)
+        name = ids[index] if ids else case_name(own.path) if own.path else str(numbers[index])
         steps = None if table is None else tuple(table[index] * (true.ndim - 1 if len(table[index]) == 1 else 1))
         samples.append(Sample(name, ids[index] if ids else own.path, predicted, true, steps, own))
     return samples
+
+
+def case_names(reference: Any, case_ids: Any) -> list[str]:
+    """What is known of a batch's names, for a message."""
+    return _names(_listed_ids(case_ids), _metadata_by_case(reference))
+
+
+def _names(ids: list[str], metadata: list[Metadata]) -> list[str]:
+    return ids or [case_name(each.path) for each in metadata if each.path]
+
+
+def _metadata_by_case(reference: Any) -> list[Metadata]:
+    if _is_decollated(reference):
+        return [next(iter(metadata_of(each)), Metadata()) for each in reference]
+    return metadata_of(reference)
 
 
 def case_name(path: str) -> str:

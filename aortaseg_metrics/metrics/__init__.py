@@ -1,0 +1,23 @@
+"""Metric classes with the torchmetrics and MONAI cumulative interfaces."""
+
+from .cumulative import AortaMetrics
+from .single import (
+    ASSDMetric,
+    BranchDetectionRate,
+    DiceHD95Score,
+    DiceMetric,
+    HD95Metric,
+    NSDMetric,
+    SingleMetric,
+)
+
+__all__ = [
+    "ASSDMetric",
+    "AortaMetrics",
+    "BranchDetectionRate",
+    "DiceHD95Score",
+    "DiceMetric",
+    "HD95Metric",
+    "NSDMetric",
+    "SingleMetric",
+]
