@@ -1,0 +1,94 @@
+"""Numbers and tables as text: plain, Markdown and LaTeX. Names stay text in each."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from ..catalogue import metric_named
+from ..errors import InputError
+from ..files import write_whole
+
+NO_VALUE = "–"
+_DECIMALS = {"mm": 2, "mL": 2, "voxels": 0}
+_LATEX = str.maketrans(
+    {character: rf"\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*`"}  # After a line break, [ and * would be its options.
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", '"': "''", "–": "--", "\n": " ", "\r": " "}
+    | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "∞": r"$\infty$", "τ": r"$\tau$", "·": r"$\cdot$"}
+)
+
+
+def number(value: float, metric: str, *, signed: bool = False) -> str:
+    """With the decimals that suit the metric's unit."""
+    if math.isnan(value):
+        return NO_VALUE
+    text = f"{value:{'+' if signed and value else ''}.{_DECIMALS.get(metric_named(metric).unit, 3)}f}"
+    return text.replace("inf", "∞").replace("-", "−")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def latex_text(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(text.splitlines()))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells are text. A line break in one starts a line of detail, such as an interval below a mean."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+
+    def markdown(self) -> str:
+        rows = [
+            ["<br>".join(map(markdown_text, cell.split("\n"))) for cell in row] for row in (self.header, *self.rows)
+        ]
+        rows.insert(1, [":--", *["--:"] * (len(self.header) - 1)])
+        return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{markdown_text(self.caption)}\n"
+
+    def latex(self) -> str:
+        def lines(row: Sequence[str]) -> str:
+            parts = zip_longest(*(cell.split("\n") for cell in row), fillvalue="")
+            return "\n".join(" & ".join(map(latex_text, part)) + r" \\" for part in parts)
+
+        return "\n".join(
+            [
+                r"% Needs \usepackage{booktabs}.",
+                r"\begin{table*}",
+                r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+                rf"\caption{{{latex_text(self.caption)}}}",
+                rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
+                r"\toprule",
+                lines(self.header),
+                r"\midrule",
+                "\n\\addlinespace[2pt]\n".join(map(lines, self.rows)),
+                r"\bottomrule",
+                r"\end{tabular}",
+                "\\end{table*}\n",
+            ]
+        )
+
+    def __str__(self) -> str:
+        rows = [[cell.replace("\n", " ") for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
+        return "\n".join([*map(str.rstrip, lines), self.caption]).rstrip()
+
+
+def write_tables(path: Path, tables: Sequence[Table]) -> None:
+    """As Markdown, LaTeX or plain text, by the file's suffix."""
+    writers = {".md": Table.markdown, ".tex": Table.latex, ".txt": lambda table: f"{table}\n"}
+    if path.suffix.lower() not in writers:
+        raise InputError(f"{path}: a table cannot be saved under this suffix. End the name in {', '.join(writers)}.")
+    write_whole(path, "\n".join(map(writers[path.suffix.lower()], tables)))
