@@ -1,0 +1,1 @@
+"""Masks, manifests and results as files."""

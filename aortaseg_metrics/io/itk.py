@@ -1,0 +1,115 @@
+"""MetaImage and NRRD, with the segments of 3D Slicer's .seg.nrrd, through SimpleITK."""
+
+import math
+import os
+import re
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from isal import isal_zlib
+
+from ..engine.grid import Floats
+from ..engine.threads import spans
+from ..errors import InputError
+from .header import SLAB_BYTES, Header, Segment, Slabs
+
+# 3D Slicer writes about 700 bytes per segment.
+_MAX_HEADER_BYTES = 1 << 22
+_MM_PER_UNIT = {"": 1.0, "mm": 1.0, "m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001}
+_MM_PER_UNIT |= {"millimeter": 1.0, "millimetre": 1.0, "meter": 1000.0, "metre": 1000.0, "unknown": 1.0}
+
+
+class _Reading:
+    """ITK's readers share global state, and hold a whole volume, so one runs at a time."""
+
+    lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_Reading, "lock", threading.RLock()))
+
+
+def open_itk(path: Path) -> Header:
+    is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
+    fields, header_bytes = _fields(path, is_nrrd)
+    if not fields.keys() & {"space directions", "spacings", "ElementSpacing", "ElementSize"}:
+        kind = "NRRD" if is_nrrd else "MetaImage"
+        raise InputError(f"it has no {kind} header that gives a spacing. Export it again, with the image's geometry.")
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
+    reader.SetFileName(str(path))
+    with _Reading.lock:
+        reader.ReadImageInformation()
+    sizes, components = reader.GetSize(), reader.GetNumberOfComponents()
+    voxels, channels = math.prod(sizes[:3]), math.prod(sizes[3:]) * components
+    dtype = sitk.GetArrayFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype
+    detached = path.parent / fields.get("data file", fields.get("datafile", fields.get("ElementDataFile", "LOCAL")))
+    files = (path,) if detached.name.upper() == "LOCAL" else (path, detached)
+
+    def slabs() -> Slabs:
+        if fields.get("CompressedData", "").lower() == "true":
+            _check_stream(files[-1], header_bytes if len(files) == 1 else 0, voxels * channels * dtype.itemsize)
+        with _Reading.lock:
+            image = reader.Execute()
+            for frame in sitk.GetArrayViewFromImage(image).reshape(-1, voxels, components):
+                for channel in frame.T:
+                    # Copies, since a view would outlive the image in a traceback.
+                    yield from (channel[span].copy() for span in spans(voxels, SLAB_BYTES // dtype.itemsize))
+
+    cropped = "Segmentation_ReferenceImageExtentOffset" in fields
+    affine = _affine(reader, fields.get("space units", fields.get("units", "")))
+    return Header(sizes[:3], channels, affine, dtype, files, slabs, 0.0, _segments(fields, channels), cropped)
+
+
+def _fields(path: Path, is_nrrd: bool) -> tuple[dict[str, str], int]:
+    """The header's text and its length. SimpleITK does not tell of units, the data file, or a missing spacing."""
+    with path.open("rb") as file:
+        start = file.read(_MAX_HEADER_BYTES)
+    end = re.search(rb"\n\r?\n" if is_nrrd else rb"ElementDataFile.*\n", start)
+    text = start[: end.end() if end else None]
+    lines = re.findall(r"^(\w[\w ]*)(?::=?|=)(.*)", text.decode(errors="replace"), re.MULTILINE)
+    return {key.strip(): value.strip() for key, value in lines}, len(text)
+
+
+def _check_stream(path: Path, offset: int, expected: int) -> None:
+    """ITK returns whatever is in memory when a MetaImage fails to inflate."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        inflater, size = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS), 0
+        while not inflater.eof and size <= expected:
+            piece = inflater.unconsumed_tail or file.read(SLAB_BYTES)
+            found = len(inflater.decompress(piece, SLAB_BYTES))
+            if not piece and not found:
+                break
+            size += found
+    if size != expected or not inflater.eof:
+        raise EOFError("its compressed voxels do not match the size in its header")
+
+
+def _affine(reader: Any, units: str) -> Floats:
+    dimension = reader.GetDimension()
+    axes = min(dimension, 3)
+    affine = np.eye(4)
+    affine[:axes, :axes] = (np.reshape(reader.GetDirection(), (dimension, -1)) * reader.GetSpacing())[:axes, :axes]
+    affine[:axes, 3] = reader.GetOrigin()[:axes]
+    named = {unit.lower().removesuffix("s") for unit in re.findall(r'"([^"]+)"', units)} or {""}
+    if len(named) > 1 or not named <= _MM_PER_UNIT.keys():
+        raise InputError(f"its spacing has the units {units}. Save it in mm.")
+    affine[:3] *= _MM_PER_UNIT[named.pop()]
+    affine[:2] *= -1  # From LPS.
+    return affine
+
+
+def _segments(fields: dict[str, str], layers: int) -> tuple[Segment, ...]:
+    """Before version 4.11, Slicer gave each segment a layer and wrote neither layer nor value."""
+    numbers = sorted({int(found[1]) for key in fields if (found := re.fullmatch(r"Segment(\d+)_(Name|ID)", key))})
+    segments = []
+    for number in numbers:
+        names = tuple(filter(None, (fields.get(f"Segment{number}_{key}") for key in ("Name", "ID"))))
+        layer = int(fields.get(f"Segment{number}_Layer", number if layers > 1 else 0))
+        value = int(fields.get(f"Segment{number}_LabelValue", 1 if layers > 1 else number + 1))
+        segments.append(Segment(names or (f"Segment_{number + 1}",), layer, value))
+    return tuple(segments)

@@ -1,0 +1,108 @@
+"""One file of any format, read as an array or as a mask per label."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from isal.igzip_lib import IsalError
+from nibabel.spatialimages import HeaderDataError
+
+from ..engine.grid import Floats
+from ..engine.masks import Mask
+from ..engine.scan import Array, Changes, find_changes, masks_from_changes
+from ..errors import InputError
+from .header import Header
+from .nifti import open_nifti
+
+PathLike = str | os.PathLike[str]
+
+SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr")
+# Changes of value along the rows. A whole CT of TotalSegmentator's labels has about 3 million.
+MAX_CHANGES = 2**26
+# An ignore label may be -1 or -100. Air in a CT is -1000.
+_LOWEST_LABEL = -255
+
+
+def is_volume(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever the libraries raise for a damaged file into an error that names it."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+    except (OSError, EOFError, RuntimeError, ValueError, HeaderDataError, IsalError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"{error.filename or path} cannot be opened: {error.strerror}. Check the path.") from None
+        cause = str(error).strip().rpartition("\n")[2].rstrip(".")
+        raise InputError(f"{path} is truncated or damaged ({cause}). Copy or export it again.") from None
+
+
+def open_volume(path: Path) -> Header:
+    """Read the header alone."""
+    with reading(path):
+        if not is_volume(path):
+            raise InputError(f"it has none of the suffixes {', '.join(SUFFIXES)}. Save it with a header, as NIfTI.")
+        if path.name.lower().endswith((".nii", ".nii.gz")):
+            return open_nifti(path)
+        from .itk import open_itk  # SimpleITK is slow to import.
+
+        return open_itk(path)
+
+
+def read_volume(path: PathLike) -> tuple[Array, Floats]:
+    """The voxels of a NIfTI, MetaImage or NRRD file, with any channels last, and the affine to RAS mm."""
+    header = open_volume(Path(path).expanduser())
+    shape = header.shape if header.channels == 1 else (*header.shape, header.channels)
+    return read_channels(header).T.reshape(shape), header.affine
+
+
+def read_channels(header: Header) -> Array:
+    """(channel, plane, row, column), as in the file."""
+    with reading(header.path), closing(header.slabs()) as slabs:
+        voxels, at = np.empty(header.channels * math.prod(header.shape), header.dtype.newbyteorder("=")), 0
+        for slab in slabs:
+            voxels[at : at + len(slab)] = slab
+            at += len(slab)
+    return voxels.reshape(header.channels, *header.mask_shape)
+
+
+def read_labels(header: Header) -> list[dict[int, Mask]]:
+    """For each channel, a mask per label. Only the places where the label changes are kept."""
+    size = math.prod(header.shape)
+    channels: list[list[Changes]] = [[] for _ in range(header.channels)]
+    at = changes = 0
+    with reading(header.path), closing(header.slabs()) as slabs:
+        for slab in slabs:
+            positions, labels = find_changes(_unscaled(slab, header.step), at % size)
+            if len(labels):
+                channels[at // size].append((positions, labels))
+                changes += len(labels)
+                _refuse_image(changes, int(labels.min()))
+            at += len(slab)
+        return [masks_from_changes(found, header.mask_shape) for found in channels]
+
+
+def _unscaled(slab: Array, step: float) -> Array:
+    """nibabel stretches float labels over an integer type's range, which moves each by up to half a step."""
+    if not 0 < step < 0.5:
+        return slab
+    whole = np.rint(slab)
+    return np.where(np.abs(slab - whole) <= 0.51 * step, whole, slab)
+
+
+def _refuse_image(changes: int, lowest: int) -> None:
+    if lowest < _LOWEST_LABEL:
+        raise InputError(f"it holds the value {lowest}, as a CT does. Pass the segmentation, not the image.")
+    if changes > MAX_CHANGES:
+        raise InputError(
+            f"its value changes more than {MAX_CHANGES:,} times along the rows, which is the limit for a mask. "
+            "Pass the segmentation, not the image."
+        )
