@@ -20,6 +20,7 @@ from .tables import with_metrics
 _FROM_COUNTS = ("dice", "precision", "recall", "rvd")
 _FROM_MASKS = ("hd95", "assd", "far_islands", "hd95_without_islands", "missing_slices")
 _LISTED_STRUCTURES = 3
+_RARE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def diagnose(
         exhibit = measured.get(id(original))
         rows = {name: _remeasured(row, exhibit, name) for name, row in record.rows.items()}
         found = list(_case_signs(record, rows, exhibit, results.config, limits))
-        lost_branch = not several and not all(branch["detected"] for branch in record.branches)
+        lost_branch = not several and any(sign.kind == "small_vessels_ignored" for sign in found)
         high_mm = max(limits.high_hd95_mm, limits.high_hd95_voxels * max(record.spacing or [0]))
         for name, row in rows.items():
             rater = rated[record.name].row(name) if record.name in rated else {}
@@ -125,7 +126,8 @@ def _structure_signs(
     biased = abs(row["rvd"]) > limits.high_ravd
     if not good and (far or "hd95" not in row):
         if low_recall and low_precision and not biased:
-            yield sign("misplaced", "dice", "hd95", "recall", "precision")
+            kind = "misplaced" if row["dice"] < limits.poor_dice else "rough_or_broken"
+            yield sign(kind, "dice", "hd95", "recall", "precision")
         elif low_recall and (row["rvd"] < 0 or not low_precision):
             yield sign("under_segmentation", "dice", "hd95", "recall")
         elif low_precision:
@@ -141,12 +143,16 @@ def _structure_signs(
         yield sign("stray_islands", "hd95", "hd95_without_islands", remark=counted(int(row["far_islands"]), "island"))
     # Islands and a lost branch have their own findings, which explain the distance better.
     if good and far and row.get("hd95_without_islands", math.inf) > high_mm:
-        if row.get("assd", math.inf) > limits.low_assd_share * row["hd95"]:
+        assd = row.get("assd", math.inf)
+        local = assd <= limits.low_assd_share * row["hd95"]
+        if local and lost_branch:
+            return
+        if not local or assd > limits.low_assd_mm:
             yield sign("rough_or_broken", "dice", "hd95", "assd")
-        elif not lost_branch:
+        else:
             place = ", ".join(f"{row[column]:.0f}" for column in WORST_POINT_COLUMNS if column in row)
             second = f" (second rater's HD95 {number(rater['hd95'], 'hd95')} mm)" if "hd95" in rater else ""
-            yield sign("local_outlier", "dice", "assd", "hd95", remark=f"worst at ({place}) mm{second}")
+            yield sign("local_outlier", "dice", "assd", "hd95", remark=f"worst point at ({place}) mm{second}")
 
 
 def _case_signs(
@@ -164,8 +170,8 @@ def _case_signs(
             where = [f"{counted(len(at_arch), 'arch vessel')} ({format_some(at_arch, 6)})"] if at_arch else []
             where += [format_some(rest, 6)] if (rest := [name for name in missed if name not in arch]) else []
             remark = (
-                f"the aorta is good ({'trunk ' * (metric != 'dice')}Dice {dice:.3f}), but it lacks {len(missed)} of "
-                f"{counted(len(branches), 'branch', 'branches')}: {' and '.join(where)}"
+                f"the aorta is good ({_measurement(metric, dice)}), but lacks {' and '.join(where)}: {len(missed)} of "
+                f"its {counted(len(branches), 'branch', 'branches')}"
             )
             yield _Sign("small_vessels_ignored", None, {metric: dice, "branch_detection_rate": rate}, remark)
     if broken := [branch["branch"] for branch in branches if branch["detected"] and not branch["connected"]]:
@@ -225,12 +231,15 @@ def _cohort_findings(results: Results, signs: Sequence[Sequence[_Sign]], uncheck
         found = [sign for _, own in by_case for sign in own]
         checked = max(len(names), len(records) - unchecked[kind])
         sentences = [f"In {len(names)} of {counted(checked, 'case')}{' checked' if unchecked[kind] else ''}."]
+        if len(records) == 1:
+            sentences.clear()
         if len(names) == 1:
             sentences.append(_case_evidence(found, len(results.structures) > 1))
         else:
             sentences += _in_common(kind, found, results)
         findings.append(Finding(kind, " ".join(sentences), names))
-    return findings
+    # The gravest first, except that what few cases show comes after what many do.
+    return sorted(findings, key=lambda finding: len(finding.cases) < _RARE_SHARE * len(records))
 
 
 def _in_common(kind: str, signs: Sequence[_Sign], results: Results) -> list[str]:
@@ -252,5 +261,5 @@ def _in_common(kind: str, signs: Sequence[_Sign], results: Results) -> list[str]
         places = Counter({row["branch"]: row["missed"] for row in results.branch_summary_rows() if row["missed"]})
     if places:
         commonest = (f"{name} ({counted(count, 'case')})" for name, count in places.most_common(_LISTED_STRUCTURES))
-        sentences.append(f"Most often in structure {', '.join(commonest)}.")
+        sentences.append(f"Structures most often affected: {', '.join(commonest)}.")
     return sentences

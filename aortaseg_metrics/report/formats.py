@@ -1,8 +1,9 @@
 """Numbers and tables as text: plain, Markdown and LaTeX. Names stay text in each."""
 
 import math
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -86,9 +87,18 @@ class Table:
         return "\n".join([*map(str.rstrip, lines), self.caption]).rstrip()
 
 
-def write_tables(path: Path, tables: Sequence[Table]) -> None:
+_WRITERS: dict[str, Callable[[Table], str]] = {".md": Table.markdown, ".tex": Table.latex, ".txt": "{}\n".format}
+
+
+def table_path(path: str | os.PathLike[str], *other_suffixes: str) -> Path:
+    """Refuse a file whose suffix names no format."""
+    target, suffixes = Path(path).expanduser(), [*other_suffixes, *_WRITERS]
+    if target.suffix.lower() not in suffixes:
+        raise InputError(f"{target}: the suffix chooses the format. End the name in one of {', '.join(suffixes)}.")
+    return target
+
+
+def write_tables(path: str | os.PathLike[str], tables: Sequence[Table]) -> None:
     """As Markdown, LaTeX or plain text, by the file's suffix."""
-    writers = {".md": Table.markdown, ".tex": Table.latex, ".txt": lambda table: f"{table}\n"}
-    if path.suffix.lower() not in writers:
-        raise InputError(f"{path}: a table cannot be saved under this suffix. End the name in {', '.join(writers)}.")
-    write_whole(path, "\n".join(map(writers[path.suffix.lower()], tables)))
+    target = table_path(path)
+    write_whole(target, "\n".join(map(_WRITERS[target.suffix.lower()], tables)))

@@ -47,7 +47,7 @@ def methods_text(results: Results) -> str:
         )
     sentences += [*_empty_masks(config, measures_distances), *_means(results)]
     if results.raters is not None:
-        sentences.append("A second set of references was scored against the first in the same way.")
+        sentences.append("A second set of references was scored against the first in the same way, with no clean-up.")
     return " ".join(sentences)
 
 
@@ -67,8 +67,10 @@ def _cohort(results: Results) -> list[str]:
         sentences.append("No voxel spacing was known, so nothing was measured in mm.")
     if results.failures:
         sentences.append(f"The results are incomplete: {counted(len(results.failures), 'case')} could not be scored.")
-    if results.run.get("missing") in _MISSING:
-        sentences.append(f"References without a prediction {_MISSING[results.run['missing']]}.")
+    if lacking := results.run.get("missing_predictions"):
+        sentences.append(f"References without a prediction ({len(lacking)}) {_MISSING[results.run['missing']]}.")
+    if results.run.get("resample"):
+        sentences.append("Predictions on another grid were resampled to the reference's by nearest neighbour.")
     return sentences
 
 

@@ -15,9 +15,11 @@ class Thresholds(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     good_dice: Annotated[Share, Field(description="Dice is good from here up, and low below")] = 0.85
+    poor_dice: Annotated[Share, Field(description="Dice is poor below this")] = 0.7
     high_hd95_mm: Annotated[Size, Field(description="HD95 is high above this…")] = 3.0
     high_hd95_voxels: Annotated[Size, Field(description="…and above this many of the voxel's longest side")] = 1.5
-    low_assd_share: Annotated[Share, Field(description="ASSD is low up to this share of HD95")] = 0.2
+    low_assd_mm: Annotated[Size, Field(description="ASSD is low up to this…")] = 2.0
+    low_assd_share: Annotated[Share, Field(description="…and up to this share of HD95")] = 0.2
     low_recall: Annotated[Share, Field(description="recall is low below this")] = 0.85
     high_recall: Annotated[Share, Field(description="recall is high from here up")] = 0.95
     low_precision: Annotated[Share, Field(description="precision is low below this")] = 0.85
@@ -79,7 +81,7 @@ PATTERNS = {
     ),
     "misplaced": Pattern(
         "Right size, wrong place",
-        "low Dice, high HD95, low recall and low precision, but no high RAVD",
+        "poor Dice, high HD95, low recall and low precision, but no high RAVD",
         "Check resampling, orientation and the numbering of labels.",
     ),
     "slice_breaks": Pattern(
@@ -96,7 +98,7 @@ PATTERNS = {
     ),
     "rough_or_broken": Pattern(
         "Rough wall or broken branches",
-        "good Dice, high HD95; or a branch found but cut off from the trunk",
+        "good Dice, high HD95; the pattern of a wrong place, short of poor Dice; or a branch cut off from the trunk",
         "Try a boundary loss, smoothing or component clean-up.",
     ),
     "local_outlier": Pattern(

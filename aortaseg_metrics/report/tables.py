@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..catalogue import metric_named
 from ..means import macro_structures
@@ -133,6 +134,12 @@ def values_by_case(results: Results) -> dict[str, list[float]]:
         name: case_values(*case_terms(results.records, results.config, name, structures)).tolist()
         for name in results.config.metrics
     }
+
+
+def badness(values: Any, metric: str) -> Any:
+    """Lower is better, whichever way the metric runs."""
+    better = metric_named(metric).better
+    return -values if better == "higher" else abs(values) if better == "zero" else values
 
 
 def heading(metric: str) -> str:

@@ -1,0 +1,83 @@
+"""The commands that work on saved results or on probability maps."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError
+
+
+def report(
+    results: Annotated[Path, typer.Argument(help="A folder that evaluate wrote.")],
+    out: Annotated[Path | None, typer.Option(help="The HTML file. By default report.html in RESULTS.")] = None,
+    table: Annotated[Path | None, typer.Option(help="Also save the main table, as .md, .tex or .txt.")] = None,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Change a threshold of the diagnosis, such as good_dice=0.9."),
+    ] = None,
+) -> None:
+    """Write the HTML report of saved results."""
+    from ..io.store import load_results
+    from ..report.formats import table_path, write_tables
+    from ..report.page import write_report
+    from ..report.patterns import load_thresholds
+    from ..report.tables import main_table
+
+    thresholds = load_thresholds(
+        {key.strip(): value for key, _, value in (each.partition("=") for each in limit or ())}
+    )
+    table = table and table_path(table)
+    loaded = load_results(results)
+    folder = results.expanduser()
+    written = write_report(loaded, out or (folder.parent if folder.is_file() else folder), thresholds=thresholds)
+    typer.echo(f"Report: {written}")
+    if table:
+        write_tables(table, [main_table(loaded)])
+        typer.echo(f"Table: {table}")
+
+
+def compare(
+    results: Annotated[list[Path], typer.Argument(help="Two or more folders that evaluate wrote.")],
+    metrics: Annotated[
+        str | None, typer.Option(help="Names with commas. By default Dice, HD95, ASSD, branch rate and score.")
+    ] = None,
+    structure: Annotated[str | None, typer.Option(help="Compare one structure, not the macro mean.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Save the tables, as .csv, .md, .tex or .txt.")] = None,
+) -> None:
+    """Compare models case by case: paired differences, Wilcoxon tests and mean ranks."""
+    from ..report.compare import compare as compare_runs
+
+    comparison = compare_runs(results, metrics=metrics, structure=structure)
+    typer.echo(str(comparison))
+    if out:
+        comparison.save(out)
+
+
+def sweep(
+    pred: Annotated[Path, typer.Argument(help="A probability map, or a folder of them.")],
+    ref: Annotated[Path, typer.Argument(help="The reference, or a folder of references.")],
+    out: Annotated[Path | None, typer.Option(help="A folder for sweep.csv and sweep.png.")] = None,
+    config: Annotated[str | None, typer.Option(help="A YAML file, an nnU-Net dataset.json or a preset.")] = None,
+    thresholds: Annotated[
+        str | None, typer.Option(help="Values with commas. By default 0.05 to 0.95 in steps of 0.05.")
+    ] = None,
+    best_by: Annotated[str, typer.Option(help="The metric that picks the best threshold.")] = "score",
+    missing: Annotated[
+        str | None, typer.Option(metavar="miss|skip", help="What to do with references that have no prediction.")
+    ] = None,
+) -> None:
+    """Score probability maps at a range of thresholds, and name the best."""
+    from ..report.sweep import sweep_thresholds
+
+    try:
+        levels = None if thresholds is None else [float(each) for each in thresholds.split(",")]
+    except ValueError:
+        raise InputError(f"--thresholds is {thresholds!r}. Give numbers with commas, such as 0.3,0.5,0.7.") from None
+    swept = sweep_thresholds(pred, ref, thresholds=levels, config=config, best_by=best_by, missing=missing)
+    typer.echo(str(swept))
+    if out:
+        swept.save(out)
+        typer.echo(f"Saved sweep.csv and sweep.png in {out}")
+    if swept.failures:
+        raise typer.Exit(1)
