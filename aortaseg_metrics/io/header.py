@@ -31,12 +31,25 @@ class Segment(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Header:
-    """A file whose voxels are not yet read. The first axis is the fastest in the file.
+class Geometry:
+    """Two or three spatial axes, of which the first is the fastest in the file, and the affine to RAS mm."""
+
+    shape: tuple[int, ...]
+    affine: Floats
+
+    @property
+    def mask_shape(self) -> Shape:
+        return permuted((*self.shape, 1), (2, 1, 0))
+
+    def grid(self) -> Grid:
+        return Grid.from_affine(self.shape, self.affine, (2, 1, 0) if len(self.shape) == 3 else (0, 2, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Header(Geometry):
+    """A file whose voxels are not yet read.
 
     Attributes:
-        shape: of the two or three spatial axes.
-        affine: from indices to RAS mm.
         dtype: of the slabs.
         files: this one, then the data file if the header is detached.
         slabs: reads flat pieces in order, channel after channel. Each is valid until the next is read.
@@ -44,9 +57,7 @@ class Header:
         cropped: 3D Slicer may have cut the grid down to the segments.
     """
 
-    shape: tuple[int, ...]
     channels: int
-    affine: Floats
     dtype: np.dtype[Any]
     files: tuple[Path, ...]
     slabs: Callable[[], Slabs]
@@ -72,20 +83,6 @@ class Header:
     @property
     def path(self) -> Path:
         return self.files[0]
-
-    @property
-    def size(self) -> Shape:
-        """With a third axis for a 2D image too."""
-        return permuted((*self.shape, 1), (0, 1, 2))
-
-    @property
-    def mask_shape(self) -> Shape:
-        return permuted(self.size, (2, 1, 0))
-
-
-def grid_of(shape: tuple[int, ...], affine: Floats) -> Grid:
-    """For masks in the order of a file."""
-    return Grid.from_affine(shape, affine, (2, 1, 0) if len(shape) == 3 else (0, 2, 1))
 
 
 def format_mm(values: Floats, separator: str = "×") -> str:

@@ -61,7 +61,7 @@ def open_itk(path: Path) -> Header:
 
     cropped = "Segmentation_ReferenceImageExtentOffset" in fields
     affine = _affine(reader, fields.get("space units", fields.get("units", "")))
-    return Header(sizes[:3], channels, affine, dtype, files, slabs, 0.0, _segments(fields, channels), cropped)
+    return Header(sizes[:3], affine, channels, dtype, files, slabs, 0.0, _segments(fields, channels), cropped)
 
 
 def _fields(path: Path, is_nrrd: bool) -> tuple[dict[str, str], int]:

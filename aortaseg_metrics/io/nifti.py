@@ -10,7 +10,9 @@ import numpy as np
 from isal import igzip
 
 from ..engine.grid import Floats
+from ..engine.scan import Array
 from ..errors import InputError
+from ..files import write_whole
 from .header import SLAB_BYTES, Header, Slabs, format_mm
 
 # By the low three bits of xyzt_units. Anything else is taken as mm.
@@ -51,7 +53,16 @@ def open_nifti(path: Path) -> Header:
 
     step = abs(slope) if scaled and stored.kind != "f" else 0.0
     dtype = np.dtype(np.float32) if scaled else stored
-    return Header(tuple(sizes[:3]), channels, affine, dtype, (path,), slabs, step, notes=notes)
+    return Header(tuple(sizes[:3]), affine, channels, dtype, (path,), slabs, step, notes=notes)
+
+
+def write_nifti(path: Path, labels: Array, affine: Floats | None) -> None:
+    image = nib.Nifti1Image(labels, affine)
+    image.set_qform(affine, "scanner")
+    image.set_sform(affine, "scanner")
+    image.header.set_xyzt_units("mm")
+    content = image.to_bytes()
+    write_whole(path, igzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content)
 
 
 def _opened(path: Path) -> Any:

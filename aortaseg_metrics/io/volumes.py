@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from isal.igzip_lib import IsalError
+from isal import igzip_lib
 from nibabel.spatialimages import HeaderDataError
 
 from ..engine.grid import Floats
@@ -24,6 +25,8 @@ SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr")
 MAX_CHANGES = 2**26
 # An ignore label may be -1 or -100. Air in a CT is -1000.
 _LOWEST_LABEL = -255
+_INFLATE_ERROR: Any = igzip_lib.IsalError  # Its stub declares an instance.
+_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, OverflowError, HeaderDataError, _INFLATE_ERROR)
 
 
 def is_volume(path: Path) -> bool:
@@ -38,7 +41,7 @@ def reading(path: Path) -> Iterator[None]:
     except InputError as error:
         error.args = (f"{path}: {error}",)
         raise
-    except (OSError, EOFError, RuntimeError, ValueError, HeaderDataError, IsalError) as error:
+    except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"{error.filename or path} cannot be opened: {error.strerror}. Check the path.") from None
         cause = str(error).strip().rpartition("\n")[2].rstrip(".")

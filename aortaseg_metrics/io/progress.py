@@ -1,0 +1,70 @@
+"""The output folder during a run: one run at a time, and a file per finished case, so that a run can continue."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from .. import __version__
+from ..config import EvalConfig
+from ..errors import InputError
+from ..files import write_whole
+from ..records import CaseRecord
+from .cases import CaseFiles
+from .header import Header
+from .store import FORMAT_VERSION, exact_json
+
+PROGRESS = ".progress"
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Hold the folder for one run, having checked that it can be written. A thread may claim it again."""
+    progress = folder.resolve() / PROGRESS
+    with ExitStack() as held:
+        try:
+            progress.mkdir(parents=True, exist_ok=True)
+            # The system drops the lock with the process. Some cluster file systems have no locks.
+            with suppress(NotImplementedError):
+                held.enter_context(FileLock(progress / "lock", timeout=0, is_singleton=True))
+            for place in (progress, progress.parent):
+                write_whole(place / ".writable.partial", b"1")
+                for left in place.glob(".*.partial"):
+                    shutil.rmtree(left) if left.is_dir() else left.unlink()
+        except Timeout:
+            raise InputError(f"another run is writing to {folder}. Wait for it, or choose another folder.") from None
+        except OSError as error:
+            raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another output folder.") from None
+        yield
+
+
+class SavedCase:
+    """The place of one case's record, which is good while its files and the settings stay as they are."""
+
+    def __init__(
+        self, folder: Path, kind: str, files: CaseFiles, headers: list[Header], config: EvalConfig, resample: bool
+    ) -> None:
+        self._path = folder / PROGRESS / f"{kind}-{_digest(files.name)}.json"
+        stats = {str(file.resolve()): file.stat() for header in headers for file in header.files}
+        # A copy can keep the time of the last change to the content, but not that of the last change of status.
+        states = {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()}
+        sides = [path and str(path.resolve()) for path in (files.prediction, files.reference)]
+        self._key = _digest([__version__, FORMAT_VERSION, config.to_dict(), resample, sides, states, files.groups])
+
+    def load(self) -> CaseRecord | None:
+        try:
+            saved = json.loads(self._path.read_bytes())
+            return CaseRecord(**saved["record"]) if saved["key"] == self._key else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def save(self, record: CaseRecord) -> None:
+        write_whole(self._path, exact_json({"key": self._key, "record": record.to_dict()}))
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(exact_json(content).encode()).hexdigest()[:32]
