@@ -22,6 +22,7 @@ _MODULES = {
     "EvalConfig": "config",
     "InputError": "errors",
     "Results": "results",
+    "diagnose": "report.diagnosis",
     "evaluate_case": "evaluate",
     "evaluate_folders": "io.folders",
     "load_config": "config",

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from aortaseg_metrics.report.pictures import case_figure
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from aortaseg_metrics.records import keep_worst_masks
+from aortaseg_metrics.report.pictures import case_figure
 from aortaseg_metrics.results import Results
 
 

@@ -93,9 +93,13 @@ class AortaMetricsCallback(Callback):
                 self._folder.check_writable()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Resumed in mid-validation, Lightning would run only as many batches as were left, and part of the cases
-        # would be scored as if they were all.
-        trainer.fit_loop.epoch_loop.val_loop.batch_progress.current.reset()
+        # Resumed in mid-validation, Lightning skips that pass, or runs only as many batches as were left. The first
+        # loses an epoch that may be the best, and the second scores some of the cases as if they were all.
+        loop = trainer.fit_loop.epoch_loop.val_loop
+        batches = loop.batch_progress.current
+        if batches.ready > batches.completed or (batches.ready and not loop.batch_progress.is_last_batch):
+            loop._restart_stage = "restarted_mid_evaluation"
+        batches.reset()
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         pictures = (self.log_images or self._folder is not None) and trainer.is_global_zero
