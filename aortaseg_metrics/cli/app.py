@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # A redirected Windows console cannot encode every name.
     status = _run(argv)
     if status == INTERRUPTED:
-        print("Interrupted. The same command continues from the cases that are finished.", file=sys.stderr, flush=True)
+        print("Interrupted. Run it again to continue: evaluate keeps its finished cases.", file=sys.stderr, flush=True)
         if argv is None:
             os._exit(status)  # Python would wait for the cases in hand, which nobody will save.
     return status

@@ -59,7 +59,7 @@ def placement(source: Geometry, target: Geometry) -> Placement | None:
         return None
     # Rounded steps add up along an axis, so the grids are compared where the target's origin is.
     last = turn @ (np.array(source.mask_shape) - 1)
-    start = apply_affine(mapping, turn.T @ -np.minimum(last, 0))
+    start = apply_affine(mapping, turn.T @ np.minimum(last, 0))
     if np.abs(start - np.rint(start)).max() > _ORIGIN_TOLERANCE_VOXELS:
         if np.abs(mapping[:3, 3] - np.rint(mapping[:3, 3])).max() > _ORIGIN_TOLERANCE_VOXELS:
             return None

@@ -20,13 +20,18 @@ from .volumes import open_volume, read_channels, read_labels, reading
 
 @dataclass(frozen=True)
 class CaseFiles:
-    """Each side is a file, or a folder with one file per structure. Without a prediction, all is missed."""
+    """Each side is a file, or a folder with one file per structure. Without a prediction, all is missed.
+
+    Attributes:
+        expected: the structure files of the other predictions, by which a missing one's structures are named too.
+    """
 
     name: str
     prediction: Path | None
     reference: Path
     image: Path | None = None
     groups: Mapping[str, str] = field(default_factory=dict)
+    expected: tuple[str, ...] = ()
 
 
 class _Side:
@@ -179,9 +184,8 @@ class OpenCase:
             masks = self._of_structure(_joined(layers), header, side)
         elif header.segments:
             follows = side is self._prediction and self._config.prediction_labels is None
-            keys, notes = segment_keys(
-                header.segments, side.wanted, other.segments if follows else (), other.file_names
-            )
+            file_names = other.file_names if other.headers else self._files.expected
+            keys, notes = segment_keys(header.segments, side.wanted, other.segments if follows else (), file_names)
             side.notes += notes
             masks = _of_segments(layers, header.segments, keys)
         else:

@@ -1,5 +1,6 @@
 """Which cases a run scores, from two folders or a manifest. Whatever is wrong here is found before any work."""
 
+import os
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any, Literal
 from ..errors import InputError, format_some
 from .cases import CaseFiles
 from .manifest import Entry, read_manifest
-from .pairing import existing, find_both, find_cases, match_cases, name_of
+from .pairing import existing, find_both, find_cases, match_cases, name_of, structure_files
 from .volumes import PathLike, is_volume
 
 Missing = Literal["miss", "skip"]
@@ -37,12 +38,17 @@ def find_cohort(given: dict[str, PathLike | None], missing: Missing | None, stru
     else:
         raise InputError("give the predictions and the references, or a manifest that lists them.")
 
-    references, predictions = found["reference"], found["prediction"]
+    references, listed = found["reference"], found["prediction"]
+    # A broken link is a case that fails, not a missing one.
+    predictions = {name: path for name, path in listed.items() if os.path.lexists(path)}
     lacking = [name for name in references if name not in predictions]
     if not predictions or (lacking and missing is None):
-        raise _missing_error(lacking, unmatched, anything=bool(predictions))
+        sought = [f"{name} (no file {listed[name]})" if name in listed else name for name in lacking]
+        raise _missing_error(sought, unmatched, anything=bool(predictions))
+    folders = [path for path in predictions.values() if path.is_dir()] if lacking else []
+    expected = tuple(sorted({name_of(file) for folder in folders for file in structure_files(folder)}))
     cases = [
-        CaseFiles(name, predictions.get(name), path, found["image"].get(name), groups.get(name, {}))
+        CaseFiles(name, predictions.get(name), path, found["image"].get(name), groups.get(name, {}), expected)
         for name, path in references.items()
         if name in predictions or missing == "miss"
     ]
@@ -92,7 +98,6 @@ def _from_manifest(paths: Paths) -> tuple[dict[str, Paths], dict[str, dict[str, 
         zeros = " A spreadsheet may have dropped leading zeros." if unknown[0][1].isdigit() else ""
         raise InputError(f"{manifest}: there is no reference for {format_some(unknown, 6)}.{zeros} Correct the rows.")
     found["reference"] = {name: found["reference"][name] for name in entries}
-    found["prediction"] = {name: path for name, path in found["prediction"].items() if path.exists()}
     unlisted = []
     if "prediction" in paths and "prediction" not in next(iter(entries.values())).cells:
         paired = set(found["prediction"].values())

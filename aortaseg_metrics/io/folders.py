@@ -162,7 +162,8 @@ class _Run:
 
 def _log_remarks(results: Results) -> None:
     if unmatched := results.run["unmatched_predictions"]:
-        logger.warning("not scored, for want of a reference: the predictions %s.", format_some(unmatched))
+        why = "a row in the manifest" if "manifest" in results.run["paths"] else "a reference"
+        logger.warning("not scored, for want of %s: the predictions %s.", why, format_some(unmatched))
     if results.run["missing"] == "skip" and (lacking := results.run["missing_predictions"]):
         logger.warning("left out, for want of a prediction: %s.", format_some(lacking))
     noted: dict[str, list[str]] = {}

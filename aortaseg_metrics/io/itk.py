@@ -20,6 +20,7 @@ from .header import SLAB_BYTES, Header, Segment, Slabs
 _MAX_HEADER_BYTES = 1 << 22
 _MM_PER_UNIT = {"": 1.0, "mm": 1.0, "m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001}
 _MM_PER_UNIT |= {"millimeter": 1.0, "millimetre": 1.0, "meter": 1000.0, "metre": 1000.0, "unknown": 1.0}
+_SKIPS = {"line skip", "lineskip", "byte skip", "byteskip", "HeaderSize"}
 
 
 class _Reading:
@@ -48,9 +49,10 @@ def open_itk(path: Path) -> Header:
     dtype = sitk.GetArrayFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype
     detached = path.parent / fields.get("data file", fields.get("datafile", fields.get("ElementDataFile", "LOCAL")))
     files = (path,) if detached.name.upper() == "LOCAL" else (path, detached)
+    deflated = fields.get("CompressedData", "").lower() == "true" or fields.get("encoding") in ("gzip", "gz")
 
     def slabs() -> Slabs:
-        if fields.get("CompressedData", "").lower() == "true":
+        if deflated and not fields.keys() & _SKIPS:
             _check_stream(files[-1], header_bytes if len(files) == 1 else 0, voxels * channels * dtype.itemsize)
         with _Reading.lock:
             image = reader.Execute()
@@ -75,7 +77,7 @@ def _fields(path: Path, is_nrrd: bool) -> tuple[dict[str, str], int]:
 
 
 def _check_stream(path: Path, offset: int, expected: int) -> None:
-    """ITK returns whatever is in memory when a MetaImage fails to inflate."""
+    """ITK can return wrong voxels without an error when compressed data is damaged."""
     with path.open("rb") as file:
         file.seek(offset)
         inflater, size = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS), 0

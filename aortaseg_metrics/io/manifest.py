@@ -3,10 +3,11 @@
 import csv
 import io
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError, format_some
+from ..errors import InputError
 
 # About 50,000 cases.
 MAX_MANIFEST_BYTES = 16 << 20
@@ -44,6 +45,8 @@ def read_manifest(path: Path) -> list[Entry]:
 def _entries(text: str) -> list[Entry]:
     start, delimiter = _find_heading(text.split("\n"))
     reader = csv.reader(io.StringIO(text.split("\n", start)[-1]), delimiter=delimiter, skipinitialspace=True)
+    if text.count('"') % 2:
+        raise InputError("it has an open quote, which would swallow the rows after it. Close it.")
     try:
         rows = [(start + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
@@ -52,6 +55,8 @@ def _entries(text: str) -> list[Entry]:
     if repeated := [title for title in heading if title and list(map(_plain, heading)).count(_plain(title)) > 1]:
         raise InputError(f"the column {repeated[0]!r} stands twice. Keep one.")
     columns = _known_columns(heading)
+    grouping = {title: at for at, title in enumerate(heading) if title and at not in columns.values()}
+    spellings: dict[tuple[str, str], str] = {}  # Oslo and OSLO are one centre.
     entries = []
     for line, row in rows[1:]:
         if not any(row) or row == heading or row[0].startswith("#"):
@@ -59,7 +64,7 @@ def _entries(text: str) -> list[Entry]:
         if any(row[len(heading) :]):
             raise InputError(f"line {line} has more cells than the heading. Put a name with {delimiter!r} in quotes.")
         row += [""] * (len(heading) - len(row))
-        groups = {title: row[at] for at, title in enumerate(heading) if title and at not in columns.values()}
+        groups = {title: spellings.setdefault((title, _plain(row[at])), row[at]) for title, at in grouping.items()}
         if any("\n" in row[at] for at in columns.values()):
             raise InputError(f"line {line} ends a name or path of several lines. Look for an open quote above it.")
         entries.append(Entry(line, {key: row[at] for key, at in columns.items()}, groups))
@@ -75,15 +80,15 @@ def _find_heading(lines: list[str]) -> tuple[int, str]:
             cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
             if _known_columns(cells).keys() & {"case", "reference"}:
                 return number, delimiter
-    first = format_some([line[:80] for line in lines if line.strip()][:1]) or "empty"
-    raise InputError(f"it has no column 'case' or 'reference': its first line is {first!r}. Add a heading.")
+    found = next((f"its first line is {line[:80]!r}" for line in lines if line.strip()), "it is empty")
+    raise InputError(f"it has no column 'case' or 'reference': {found}. Add a heading.")
 
 
 def _known_columns(heading: list[str]) -> dict[str, int]:
-    titles = [re.sub(r"_(path|file)$", "", _plain(title)) for title in heading]
+    titles = [re.sub(r"_(path|file)$", "", _plain(title).replace("-", "_")) for title in heading]
     found = {key: [titles.index(name) for name in names if name in titles] for key, names in _HEADINGS.items()}
     return {key: places[0] for key, places in found.items() if places}
 
 
-def _plain(title: str) -> str:
-    return re.sub(r"[\s-]+", "_", title.lower())
+def _plain(cell: str) -> str:
+    return re.sub(r"\s+", "_", unicodedata.normalize("NFKC", cell).casefold())

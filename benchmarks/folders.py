@@ -1,0 +1,80 @@
+"""Scoring a folder of whole-CT .nii.gz pairs, against the time that nibabel needs only to read it."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from aortaseg_metrics import evaluate_folders
+from aortaseg_metrics.phantoms import make_phantom, roughen_wall
+
+SHAPE, SPACING = (512, 512, 640), (0.7, 0.7, 1.0)
+CASES, PHANTOMS = 24, 2
+REPEATS = 2
+METRICS = "dice,hd95,assd"
+
+
+def write_cohort(folder: Path) -> None:
+    """A phantom takes far longer to make than to score, so each is saved under several names."""
+    for seed in range(PHANTOMS):
+        phantom = make_phantom(seed, spacing=SPACING, shape=SHAPE)
+        for side, labels in (("ref", phantom.labels), ("pred", roughen_wall(phantom.labels, spacing=SPACING))):
+            (folder / side).mkdir(exist_ok=True)
+            first, *copies = (folder / side / f"case_{number}.nii.gz" for number in range(seed, CASES, PHANTOMS))
+            nib.Nifti1Image(labels, phantom.affine).to_filename(first)
+            for copy in copies:
+                shutil.copy(first, copy)
+
+
+def best_seconds(action: Callable[[], object]) -> float:
+    seconds = []
+    for _ in range(REPEATS):
+        start = time.perf_counter()
+        action()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
+
+
+def command(*arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "aortaseg_metrics", *arguments], check=True, capture_output=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        write_cohort(folder)
+        pred, ref = folder / "pred", folder / "ref"
+
+        def read() -> None:
+            for path in [*pred.iterdir(), *ref.iterdir()]:
+                np.asarray(nib.load(path).dataobj)
+
+        def score(workers: int | None) -> None:
+            out = tempfile.mkdtemp(dir=folder)  # A used folder would only be continued.
+            if not evaluate_folders(pred, ref, out=out, metrics=METRICS, workers=workers).complete:
+                raise RuntimeError("a case failed")
+
+        def score_by_command() -> None:
+            command("evaluate", pred, ref, "--out", tempfile.mkdtemp(dir=folder), "--metrics", METRICS, "--no-report")
+
+        actions: dict[str, Callable[[], object]] = {
+            "nibabel, reading alone": read,
+            "`evaluate_folders`: Dice, HD95 and ASSD, saved": lambda: score(None),
+            "the same, one case at a time": lambda: score(1),
+            "the same as a command, with Python's start": score_by_command,
+        }
+        seconds = {title: best_seconds(action) for title, action in actions.items()}
+    print(f"| {CASES} pairs of {'×'.join(map(str, SHAPE))}, 23 labels | seconds | ratio to nibabel |\n|---|---|---|")
+    for title, taken in seconds.items():
+        print(f"| {title} | {taken:.2f} | {taken / seconds['nibabel, reading alone']:.2f} |")
+    print(f"| `aortaseg-metrics --help` | {best_seconds(lambda: command('--help')):.2f} | |")
+
+
+if __name__ == "__main__":
+    main()
