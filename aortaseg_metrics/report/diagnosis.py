@@ -19,8 +19,9 @@ from .tables import with_metrics
 
 _FROM_COUNTS = ("dice", "precision", "recall", "rvd")
 _FROM_MASKS = ("hd95", "assd", "far_islands", "hd95_without_islands", "missing_slices")
-_LISTED_STRUCTURES = 3
+_LISTED_STRUCTURES = 2
 _RARE_SHARE = 0.1
+_FOLLOWED_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,7 @@ def _structure_signs(
     good, far = row["dice"] >= limits.good_dice, row.get("hd95", 0) > high_mm
     low_recall, low_precision = row["recall"] < limits.low_recall, row["precision"] < limits.low_precision
     biased = abs(row["rvd"]) > limits.high_ravd
+    inflated = row["recall"] >= limits.high_recall and low_precision and biased
     if not good and (far or "hd95" not in row):
         if low_recall and low_precision and not biased:
             kind = "misplaced" if row["dice"] < limits.poor_dice else "rough_or_broken"
@@ -132,9 +134,9 @@ def _structure_signs(
             yield sign("under_segmentation", "dice", "hd95", "recall")
         elif low_precision:
             yield sign("over_segmentation", "dice", "hd95", "precision")
-    elif biased:
+    elif biased and (good or not inflated):
         yield sign("volume_too_large" if row["rvd"] > 0 else "volume_too_small", "dice", "rvd")
-    if row["recall"] >= limits.high_recall and low_precision and biased:
+    if inflated:
         yield sign("inflation", "recall", "precision", "rvd")
 
     if row.get("missing_slices"):
@@ -161,21 +163,28 @@ def _case_signs(
     if any(row["status"] == "diverged" for row in rows.values()):
         yield _Sign("diverged", remark="the prediction holds NaN")
     branches = record.branches
-    missed = [branch["branch"] for branch in branches if not branch["detected"]]
+    missed = [branch for branch in branches if not branch["detected"]]
     if missed and (rate := 1 - len(missed) / len(branches)) < limits.low_branch_rate:
         metric, dice = _trunk_dice(record, exhibit, config)
         if dice >= limits.good_dice:
-            arch = exhibit.arch_branches() if exhibit else set()
-            at_arch = [name for name in missed if name in arch]
-            where = [f"{counted(len(at_arch), 'arch vessel')} ({format_some(at_arch, 6)})"] if at_arch else []
-            where += [format_some(rest, 6)] if (rest := [name for name in missed if name not in arch]) else []
-            remark = (
-                f"the aorta is good ({_measurement(metric, dice)}), but lacks {' and '.join(where)}: {len(missed)} of "
-                f"its {counted(len(branches), 'branch', 'branches')}"
-            )
+            faults = _branch_faults(missed, exhibit.arch_branches() if exhibit else set())
+            total = counted(len(branches), "branch", "branches")
+            remark = f"the aorta is good ({_measurement(metric, dice)}), but {faults}: {len(missed)} of its {total}"
             yield _Sign("small_vessels_ignored", None, {metric: dice, "branch_detection_rate": rate}, remark)
     if broken := [branch["branch"] for branch in branches if branch["detected"] and not branch["connected"]]:
         yield _Sign("rough_or_broken", remark=f"found but cut off from the trunk: {format_some(broken, 6)}")
+
+
+def _branch_faults(missed: Sequence[Row], arch: set[str]) -> str:
+    """A branch that is followed all along still fails when it is flooded, or drawn as a thread."""
+    followed = [row["branch"] for row in missed if row["centreline_found"] >= _FOLLOWED_SHARE]
+    lacking = [row["branch"] for row in missed if row["branch"] not in followed]
+    at_arch, rest = [name for name in lacking if name in arch], [name for name in lacking if name not in arch]
+    lacks = [f"{counted(len(at_arch), 'arch vessel')} ({format_some(at_arch, 6)})"] if at_arch else []
+    lacks += [format_some(rest, 6)] if rest else []
+    faults = [f"lacks {' and '.join(lacks)}"] if lacks else []
+    faults += [f"gets the width of {format_some(followed, 6)} wrong"] if followed else []
+    return " and ".join(faults)
 
 
 def _trunk_dice(record: CaseRecord, exhibit: Exhibit | None, config: EvalConfig) -> tuple[str, float]:
@@ -202,19 +211,24 @@ def _measurement(name: str, value: float) -> str:
 def _case_evidence(signs: Sequence[_Sign], several: bool) -> str:
     """Structures with the same evidence share a sentence, and only the worst few get one."""
     sentences: dict[str, list[str]] = {}
-    for sign in sorted(signs, key=lambda sign: (sign.values.get("dice", 0), -sign.values.get("hd95", 0))):
+    for sign in sorted(
+        signs,
+        key=lambda sign: (sign.values.get("dice", 0), sign.values.get("precision", 0), -sign.values.get("hd95", 0)),
+    ):
         values = [] if sign.structure is None else [_measurement(*item) for item in sign.values.items()]
         names = sentences.setdefault(", ".join(filter(None, [sign.remark, *values])), [])
         names += [sign.structure] if several and sign.structure is not None else []
     parts = [
-        f"Structure{'s' * (len(names) > 1)} {format_some(names, 6)}: {text}."
-        if names
-        else f"{text[0].upper()}{text[1:]}."
-        for text, names in sentences.items()
+        f"{_subject(names)}: {text}." if names else f"{text[0].upper()}{text[1:]}." for text, names in sentences.items()
     ]
     if rest := [name for names in list(sentences.values())[_LISTED_STRUCTURES:] for name in names]:
-        parts[_LISTED_STRUCTURES:] = [f"Also {format_some(rest, 4)}."]
+        parts[_LISTED_STRUCTURES:] = [f"Also {format_some(rest, 3)}."]
     return " ".join(parts)
+
+
+def _subject(names: Sequence[str]) -> str:
+    """A bare number would read as a measurement."""
+    return f"Label{'s' * (len(names) > 1)} " * names[0].isdecimal() + format_some(names, 6)
 
 
 def _cohort_findings(results: Results, signs: Sequence[Sequence[_Sign]], unchecked: Counter[str]) -> list[Finding]:
@@ -251,15 +265,15 @@ def _in_common(kind: str, signs: Sequence[_Sign], results: Results) -> list[str]
     if values:
         sentences.append(f"Median there: {', '.join(_measurement(k, median(v)) for k, v in values.items())}.")
     unmeasured = sum(not sign.values for sign in signs)
-    what = {"under_segmentation": "missed altogether", "over_segmentation": "not in the reference"}
+    what = {"under_segmentation": "Missed altogether", "over_segmentation": "Not in the reference"}
     if unmeasured and kind in what:
-        sentences.append(f"{counted(unmeasured, 'structure')} {what[kind]}.")
+        sentences.append(f"{what[kind]}: {counted(unmeasured, 'structure')}.")
     if unmeasured and kind == "rough_or_broken":
         sentences.append(f"A branch is cut off in {counted(unmeasured, 'case')}.")
     places = Counter(sign.structure for sign in signs if sign.structure is not None and len(results.structures) > 1)
     if kind == "small_vessels_ignored":
         places = Counter({row["branch"]: row["missed"] for row in results.branch_summary_rows() if row["missed"]})
     if places:
-        commonest = (f"{name} ({counted(count, 'case')})" for name, count in places.most_common(_LISTED_STRUCTURES))
+        commonest = (f"{name} ({counted(count, 'case')})" for name, count in places.most_common(3))
         sentences.append(f"Structures most often affected: {', '.join(commonest)}.")
     return sentences

@@ -21,16 +21,16 @@ from .methods import methods_text
 from .patterns import PATTERNS, Thresholds, ThresholdsLike, load_thresholds
 from .pictures import agreement_image, figure_bytes, panel_figure, panels_of, slices_panel
 from .tables import (
+    beside_rater,
     group_table,
     heading,
     main_results,
-    main_table,
     means_table,
     rater_table,
     spacing_range,
     summaries,
+    table_of_summaries,
     values_by_case,
-    with_metrics,
 )
 
 # These keep the page small, however many structures, branches or groups a cohort has.
@@ -74,18 +74,18 @@ def _contents(results: Results, limits: Thresholds) -> dict[str, Any]:
         for index, record in enumerate(results.records)
     ]
     cases.sort(key=lambda case: (case["record"].quality(), case["record"].name))
-    methods = methods_text(results)
+    by_structure, methods = summaries(shown), methods_text(results)
     groups = [by for by in results.group_names if 1 < len(results.groups(by)) <= _MOST_GROUPS]
     return {
         "results": results,
         "spacing": spacing_range(results.records),
         "metrics": shown.config.metrics,
-        "overall": summaries(shown)[-1][1] if results.records else {},
-        "rater_means": with_metrics(results.raters, ("dice", "hd95")).means if results.raters else {},
+        "overall": by_structure[-1][1] if by_structure else {},
+        "rater_means": rated[1].means if (rated := beside_rater(results)) else {},
         "diagnosis": diagnosis,
         "cases": cases,
         "anchors": {case["record"].name: case["id"] for case in reversed(cases)},
-        "main_table": main_table(results),
+        "main_table": table_of_summaries(shown, by_structure),
         "rater_table": rater_table(results),
         "group_tables": [group_table(results, by) for by in groups],
         "means_table": means_table(results),

@@ -30,6 +30,8 @@ REGION_COLOURS = {"agreement": "#b4b8bd", "missed": VERMILION, "extra": BLUE, "w
 PANEL_INCHES = (4.4, 4.8)
 _BRANCH_COLOURS = (VERMILION, BLUE, GREEN, ORANGE, PINK, SKY)
 _MOST_CALLOUTS = 24
+# An error of one voxel should not take the colour of a grave one.
+_DARKEST_FROM_MM = 8.0
 _LEGEND: dict[str, Any] = {"loc": "outside lower center", "fontsize": TEXT_SIZE, "frameon": False, "columnspacing": 1}
 
 
@@ -73,7 +75,7 @@ def panels_of(exhibit: Exhibit) -> list[Panel]:
     panels = [Panel("Agreement", lambda part: _draw_agreement(part, exhibit))]
     if exhibit.worst_point:
         name = shortened(next(iter(exhibit.measurable)))
-        which = f" of structure {name}" if len(exhibit.pairs) > 1 else ""
+        which = f": {'label ' * name.isdecimal()}{name}" if len(exhibit.pairs) > 1 else ""
         panels.append(Panel("Where the distances lie", lambda part: _draw_distance_map(part, exhibit)))
         panels.append(Panel(f"Surface distances{which}", lambda part: _draw_distance_charts(part, exhibit)))
     return panels
@@ -150,7 +152,7 @@ def _draw_distance_map(part: FigureBase, exhibit: Exhibit) -> None:
     ring: dict[str, Any] = {"marker": "o", "markerfacecolor": "none", "color": GREEN, "linestyle": "", "mew": 1.8}
     for axes, view in placed:
         distances = np.ma.masked_less(view.largest(*exhibit.surface_points), 0)
-        drawn = view.show(axes, distances, cmap=shades, vmin=0, vmax=largest_mm)
+        drawn = view.show(axes, distances, cmap=shades, vmin=0, vmax=max(largest_mm, _DARKEST_FROM_MM))
         view.outline(axes, view.thickness(exhibit.reference) > 0, colors="0.55", linewidths=0.4)
         axes.plot(*view.place(voxel), markersize=13, scalex=False, scaley=False, clip_on=False, **ring)
     bar = part.colorbar(drawn, ax=[axes for axes, _ in placed], shrink=0.6, aspect=28)
@@ -170,6 +172,7 @@ def _draw_distance_charts(part: FigureBase, exhibit: Exhibit) -> None:
         histogram.stairs(shares, edges, color=colour, label=label, fill=True, alpha=0.55)
     histogram.axvline(hd95, color="black", linestyle="--", linewidth=1, label=f"HD95 {hd95:.1f} mm")
     histogram.set_yscale("log")
+    histogram.set_ylim(min(histogram.get_ylim()[0], 0.8), 130)
     histogram.yaxis.set_major_formatter("{x:g}")
     histogram.minorticks_off()
     histogram.legend(fontsize=TEXT_SIZE, frameon=False, loc="lower center", bbox_to_anchor=(0.45, 1), ncols=3)
@@ -180,6 +183,7 @@ def _draw_distance_charts(part: FigureBase, exhibit: Exhibit) -> None:
         curve.plot(percents, [pair.hausdorff(percent) for percent in percents], color=colour, linewidth=1.3)
     curve.plot(95, hd95, "o", color="black", markersize=4)
     curve.annotate("HD95", (95, hd95), (-4, 4), textcoords="offset points", ha="right", fontsize=TEXT_SIZE)
+    curve.set_ylim(bottom=-0.03 * curve.get_ylim()[1])
     if others:
         curve.text(0.03, 0.95, "grey: the other structures", transform=curve.transAxes, fontsize=TEXT_SIZE, va="top")
     style_chart(curve, "Percentile, from HD50 to HD100", "Hausdorff distance (mm)")
@@ -190,8 +194,9 @@ def _draw_slices(part: FigureBase, slices: Sequence[Slice]) -> None:
     values = np.concatenate([each.image[np.isfinite(each.image)] for each in slices])
     low, high = np.percentile(values, (1, 99.5))
     lines: dict[str, Any] = {"reference": (ORANGE, "-"), "prediction": (SKY, "--")}
-    for number, each in enumerate(slices, start=1):
-        axes = part.add_subplot(side, side, number)
+    cells = part.add_gridspec(side, side, hspace=0.08)
+    for number, each in enumerate(slices):
+        axes = part.add_subplot(cells[number])
         each.view.show(axes, each.image, cmap="gray", vmin=low, vmax=high)
         for inside, (colour, style) in zip((each.reference, each.prediction), lines.values(), strict=True):
             each.view.outline(axes, inside, colors=colour, linestyles=style, linewidths=1.1)

@@ -15,7 +15,6 @@ from .formats import NO_VALUE, Table, counted, number
 
 MAIN_METRICS = ("dice", "hd95", "assd", "precision", "recall", "branch_detection_rate")
 MACRO = "Macro mean"
-_RATER_METRICS = ("dice", "hd95")
 
 
 def with_metrics(results: Results, names: Iterable[str]) -> Results:
@@ -69,7 +68,11 @@ def summaries(results: Results) -> list[tuple[str, dict[str, Row]]]:
 def main_table(results: Results) -> Table:
     """Per structure and macro: mean ± std, interval and median of the main metrics, n and the empty masks."""
     shown = main_results(results)
-    metrics, groups = shown.config.metrics, summaries(shown)
+    return table_of_summaries(shown, summaries(shown))
+
+
+def table_of_summaries(shown: Results, groups: Sequence[tuple[str, dict[str, Row]]]) -> Table:
+    metrics = [name for name in shown.config.metrics if name in MAIN_METRICS]
     rates = {row["branch"]: f"{row['detected']} of {row['present']}" for row in shown.branch_summary_rows()}
     rows = []
     for index, (name, summary) in enumerate(groups):
@@ -91,17 +94,21 @@ def group_table(results: Results, by: str) -> Table:
     return Table([by, "Cases", *map(heading, shown.config.metrics)], rows, f"Macro means by {by}.")
 
 
-def rater_table(results: Results) -> Table | None:
-    """The model beside the second rater, on the cases that both have."""
+def beside_rater(results: Results) -> list[Results]:
+    """The model's and the second rater's Dice and HD95, on the cases that both have. Empty without a rater."""
     if results.raters is None:
-        return None
+        return []
     sides = results, results.raters
     shared = set.intersection(*({record.name for record in side.records} for side in sides))
-    names = [name for name in _RATER_METRICS if all(name in ("dice", *side.config.metrics) for side in sides)]
-    model, rater = (
-        summaries(with_metrics(Results([r for r in side.records if r.name in shared], side.config), names))
-        for side in sides
-    )
+    names = ["dice", "hd95"] if all("hd95" in side.config.metrics for side in sides) else ["dice"]
+    return [with_metrics(Results([r for r in side.records if r.name in shared], side.config), names) for side in sides]
+
+
+def rater_table(results: Results) -> Table | None:
+    if not (sides := beside_rater(results)):
+        return None
+    names, shared = sides[0].config.metrics, sides[0].records
+    model, rater = map(summaries, sides)
     rated = dict(rater[:-1])
     pairs = [(name, summary, rated[name]) for name, summary in model[:-1] if name in rated]
     pairs += [(MACRO, model[-1][1], rater[-1][1])] if len(pairs) > 1 else []
@@ -112,8 +119,6 @@ def rater_table(results: Results) -> Table | None:
         "that both have. The second rater's figures are the noise floor: a model that passes them is not shown to be "
         "more right."
     )
-    if results.raters.failures:
-        caption += f" {counted(len(results.raters.failures), 'second reference')} could not be scored."
     return Table(header, rows, caption)
 
 
@@ -171,7 +176,7 @@ def _main_caption(results: Results) -> str:
         sentences.append("In the macro row, deviation and median are those of each case's mean over its structures.")
     counts = results.counts
     if counts["missed"] + counts["spurious"] + counts["diverged"]:
-        sentences.append("A distance marked 'scored' is the mean without the empty masks.")
+        sentences.append("A scored mean leaves out the missed and the spurious.")
     if counts["diverged"]:
         sentences.append(f"Predictions that held NaN gave {counted(counts['diverged'], 'structure')} the worst values.")
     if results.failures:

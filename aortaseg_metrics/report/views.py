@@ -123,6 +123,7 @@ class View:
         step, level = height / max(24, len(points) + 1), height
         for rank, (point, name) in enumerate(points):
             level = max(min(point[1], level - step), (len(points) - rank) * step)
+            axes.plot(*point, "o", color="white", mec="0.2", mew=0.5, markersize=2.5, scalex=False, scaley=False)
             axes.annotate(
                 shortened(name),
                 point,
