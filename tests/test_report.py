@@ -169,6 +169,12 @@ def test_failures_mark_the_page_the_table_and_the_methods(tmp_path):
     assert "incomplete" in methods_text(results)
 
 
+def test_the_page_goes_into_a_folder_and_never_over_another_kind_of_file(tmp_path):
+    assert am.write_report(cohort(), tmp_path / "new") == tmp_path / "new/report.html"
+    with pytest.raises(am.InputError, match=r"End the name in \.html"):
+        am.write_report(cohort(), tmp_path / "summary.json")
+
+
 def test_groups_get_their_own_table(tmp_path):
     results = cohort((4, 8, 8))
     for record, centre in zip(results.records, "ABB", strict=True):

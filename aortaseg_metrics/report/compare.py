@@ -177,8 +177,9 @@ def _change(before: Floats, after: Floats) -> Floats:
 def _named(runs: Sequence[Run | Sequence[Run] | Mapping[str, Run]]) -> dict[str, Results]:
     given = runs[0] if len(runs) == 1 and isinstance(runs[0], list | tuple | Mapping) else runs
     listed: list[Any] = list(given.values() if isinstance(given, Mapping) else given)
-    if len(listed) < 2 or not all(isinstance(run, Results | str | os.PathLike) for run in listed):
-        found = format_some([type(run).__name__ for run in listed]) or "nothing"
+    odd = [f"a {type(run).__name__}" for run in listed if not isinstance(run, Results | str | os.PathLike)]
+    if odd or len(listed) < 2:
+        found = format_some(odd) or len(listed)
         raise InputError(f"compare takes two or more Results or folders of saved results, but got {found}.")
     names = [f"run {at}" if isinstance(run, Results) else str(run) for at, run in enumerate(listed, start=1)]
     short = [Path(name).name or name for name in names]

@@ -40,10 +40,15 @@ _MOST_GROUPS = 30
 
 
 def write_report(results: Results, path: str | os.PathLike[str], *, thresholds: ThresholdsLike = None) -> Path:
-    """Write the report, and return its path. `thresholds` changes limits of the diagnosis, such as `good_dice`."""
+    """Write the report to an .html file or into a folder, and return its path.
+
+    `thresholds` changes limits of the diagnosis, such as `good_dice`.
+    """
     target = Path(path).expanduser()
-    if target.is_dir():
+    if target.is_dir() or not (target.suffix or target.exists()):
         target /= "report.html"
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report cannot be saved as {target}. End the name in .html, or give a folder.")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
