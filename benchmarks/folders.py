@@ -53,7 +53,7 @@ def main() -> None:
 
         def read() -> None:
             for path in [*pred.iterdir(), *ref.iterdir()]:
-                np.asarray(nib.load(path).dataobj)
+                np.asarray(nib.Nifti1Image.from_filename(path).dataobj)
 
         def score(workers: int | None) -> None:
             out = tempfile.mkdtemp(dir=folder)  # A used folder would only be continued.

@@ -46,9 +46,7 @@ def test_files_give_the_numbers_of_arrays(tmp_path, config):
     files = evaluate_folders(pred, ref, **settings)
     arrays = evaluate_case(predicted, phantom.labels, affine=phantom.affine, case_id="r", **settings)
     assert 0 < files.means["branch_detection_rate"] < 1
-    # Of several equally bad surface points, the first in memory is reported.
-    columns = [name for name in arrays.cases if not name.startswith("worst_")]
-    pd.testing.assert_frame_equal(files.cases[columns], arrays.cases[columns], rtol=1e-9)
+    pd.testing.assert_frame_equal(files.cases, arrays.cases, rtol=1e-9)
     pd.testing.assert_frame_equal(files.branches, arrays.branches, rtol=1e-9)
 
 

@@ -76,12 +76,12 @@ def evaluate(
                 progress=progress,
             )
         (out / REPORT).unlink(missing_ok=True)  # An earlier run's would contradict the new tables.
-        if results.records:
-            print_results(results)
-            if report:
-                from ..report.page import write_report
+        if report and results.records:
+            from ..report.page import write_report
 
-                write_report(results, out / REPORT)
+            write_report(results, out / REPORT)
+    if results.records:  # After the files, since a closed pipe ends the program here.
+        print_results(results)
     print(f"The results are in {out}.")
     failed = list(results.failures)
     if results.raters:
