@@ -50,6 +50,11 @@ def test_results_load_back_exactly(tmp_path, results):
                 assert digests[0] == digests[1]
 
 
+def test_a_later_release_knows_which_one_scored(monkeypatch):
+    monkeypatch.setattr(store, "__version__", "9.0")
+    assert load_results(STORED / "format_1").run["version"] == "0.1.0"
+
+
 def test_the_files_are_plain_and_strict(tmp_path, results):
     save_results(results, tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == [

@@ -56,10 +56,13 @@ def load_results(folder: PathLike) -> Results:
     folder = Path(folder).expanduser()
     folder = folder.parent if folder.is_file() else folder
     try:
-        written = json.loads((folder / SUMMARY).read_bytes())["format_version"]
-        if written <= FORMAT_VERSION:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        if (written := summary["format_version"]) <= FORMAT_VERSION:
             with (folder / ARCHIVE).open("rb") as file, np.load(file) as arrays:
-                return _unpacked(json.loads(arrays["results"].tobytes()), arrays)
+                results = _unpacked(json.loads(arrays["results"].tobytes()), arrays)
+            if (release := summary["versions"]["aortaseg-metrics"]) != __version__:
+                results.run.setdefault("version", release)  # The methods paragraph names the one that scored.
+            return results
     except OSError as error:
         raise InputError(
             f"{folder} holds no finished results ({Path(error.filename or '').name}: {error.strerror}). Give the "
