@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,10 @@ from .graph import Floats, Graph, Indices, groups, norms
 _AORTA_RADIUS_MM = 13.0
 # A vessel that is this much thinner than the trunk just before it is a branch, not more trunk.
 _BRANCH_SHARE = 0.55
+# An iliac is at least this like its twin in radius, and at most this share of the trunk's.
+_LEAST_LIKENESS = 0.55
+_ILIAC_SHARE = 0.8
+_RING_MM = 4.0
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,24 @@ class Axis:
         return balls, heights
 
 
-@dataclass(frozen=True)
-class _Fork:
+class _Side(NamedTuple):
+    """Samples of something beside the way: the nearest ball of each, its height above that ball and its depth."""
+
+    places: Indices
+    heights: Floats
+    depths: Floats
+
+    def calibre(self, reach_mm: float) -> float:
+        """The usual radius up to a height."""
+        rings = ((self.heights - self.heights.min()) // _RING_MM).astype(np.int64)
+        widest = np.zeros(rings.max() + 1)
+        np.maximum.at(widest, rings, self.depths)
+        return float(np.median(widest[: max(min(len(widest) - 1, int(reach_mm / _RING_MM)), 1)]))
+
+
+class _Fork(NamedTuple):
+    weight: float
     stop: int
-    side_radius: float
 
 
 def widest_way(graph: Graph, depths: Floats) -> Axis:
@@ -68,23 +87,26 @@ def widest_way(graph: Graph, depths: Floats) -> Axis:
 def trunk_along(way: Axis, graph: Graph, depths: Floats, gap_mm: float) -> Axis:
     """The part of `way` that is trunk, in the direction of flow. The other arguments describe what lies beside it."""
     balls, heights = way.nearest(graph.points)
-    sides = groups(graph.pieces(heights > 2.0))
-    sides = [side for side in sides if heights[side].min() <= gap_mm + graph.moves_mm.max()]
-    backwards = way[::-1]
+    sides = [
+        _Side(balls[nodes], heights[nodes], depths[nodes])
+        for nodes in groups(graph.pieces(heights > 2.0))
+        if heights[nodes].min() <= gap_mm + graph.moves_mm.max() and heights[nodes].max() >= 5.0
+    ]
+    backwards, turned = way[::-1], [side._replace(places=len(way) - 1 - side.places) for side in sides]
     forks = [
-        _bifurcation(axis, [(places[side], heights[side], depths[side]) for side in sides])
-        for axis, places in ((way, balls), (backwards, len(way) - 1 - balls))
+        (fork, end)
+        for end, (axis, seen) in enumerate(((way, sides), (backwards, turned)))
+        for side in seen
+        if (fork := _iliac_fork(axis, side, graph.cell_mm3))
     ]
     stops = [_last_wide_point(way), _last_wide_point(backwards)]
-    found = [(fork.side_radius, end) for end, fork in enumerate(forks) if fork is not None]
-    if found:
-        outlet = max(found)[1]
-        fork = forks[outlet]
-        assert fork is not None
+    if forks:
+        fork, outlet = max(forks)
         stops[outlet] = min(stops[outlet], fork.stop)
     else:
         half = way.along[-1] / 2
         outlet = int(way.calibre(0, half, 0.75) < way.calibre(half, np.inf, 0.75))
+        stops[outlet] = min(stops[outlet], _start_of_lone_iliac(backwards if outlet else way))
     first = min(len(way) - stops[1], stops[0] - 1)
     axis = way[first : stops[0]]
     return axis[::-1] if outlet else axis
@@ -107,40 +129,57 @@ def _last_wide_point(way: Axis) -> int:
         # The lower of two measures, so that an aneurysm does not make the trunk beyond it look thin.
         before = min(way.calibre(here - 30, here, 0.75), way.calibre(here - 150, here, 0.35))
         if widest_ahead[point] < _BRANCH_SHARE * before:
-            while point > middle + 1 and way.radii[point - 1] < 0.75 * min(before, _AORTA_RADIUS_MM):
+            # Back over the steep part, which is the way out through the wall. A trunk tapers slowly.
+            while point > middle + 1 and way.radii[point - 1] < min(0.75 * before, 0.75 * _AORTA_RADIUS_MM):
+                behind = np.interp(way.along[point - 1] - 6.0, way.along, way.radii)
+                if way.radii[point - 1] >= _BRANCH_SHARE * before and behind < way.radii[point - 1] + 1.5:
+                    break
                 point -= 1
             return point
     return len(way)
 
 
-def _bifurcation(way: Axis, sides: list[tuple[Indices, Floats, Floats]]) -> _Fork | None:
-    """The fork into two vessels that are like each other and thinner than the one before. Of several, the widest."""
-    best = None
+def _start_of_lone_iliac(way: Axis) -> int:
+    """Where the way goes on for long at under half the trunk's calibre, as when the other iliac is occluded."""
     middle = _middle(way)
-    for places, heights, depths in sides:
-        side_radius = _side_radius(heights, depths)
-        # The first place where the side vessel's own middle lies clear of the way.
-        clear = (depths >= 0.7 * side_radius) & (heights >= 0.7 * depths)
-        if not clear.any() or heights.max() < 1.5 * side_radius:
-            continue
-        place = int(places[clear & (heights <= heights[clear].min() + side_radius)].min())
-        here, radius = way.along[place], way.radii[place]
-        if place <= middle or way.along[-1] - here < radius + 5:
-            continue
-        onward = way.calibre(here + radius, min(here + 9 * radius, way.along[-1] - side_radius), 0.4)
-        before = way.calibre(here - 8 * radius, here - radius, 0.4)
-        likeness, narrowing = side_radius / onward, onward / before
-        if narrowing > 0.92 or likeness < max(0.55, narrowing - 0.1):
-            continue
-        if best is None or min(side_radius, onward) > best.side_radius:
-            stop = int(np.searchsorted(way.along, here - 0.5 * radius))
-            best = _Fork(max(stop, middle + 1), min(side_radius, onward))
-    return best
+    calibre = min(way.calibre(0, way.along[middle] + 1), _AORTA_RADIUS_MM)
+    widest_ahead = np.maximum.accumulate(way.radii[::-1])[::-1]
+    point = max(int(np.count_nonzero(widest_ahead >= _BRANCH_SHARE * calibre)), middle + 1)
+    if point >= len(way) or way.along[-1] - way.along[point] < 6 * calibre:
+        return len(way)
+    return point if way.calibre(way.along[point]) < 0.45 * calibre else len(way)
 
 
-def _side_radius(heights: Floats, depths: Floats) -> float:
-    """The usual radius of a side vessel over its first 40 mm."""
-    rings = ((heights - heights.min()) // 4).astype(np.int64)
-    widest = np.zeros(rings.max() + 1)
-    np.maximum.at(widest, rings, depths)
-    return float(np.median(widest[: min(max(len(widest) - 1, 1), 10)]))
+def _iliac_fork(way: Axis, side: _Side, cell_mm3: float) -> _Fork | None:
+    """The fork at which `side` leaves, if it and the way ahead are like each other and thinner than the trunk."""
+    places, heights, depths = side
+    side_radius = side.calibre(40.0)
+    # The first place where the side vessel's own middle lies clear of the way.
+    clear = (depths >= 0.7 * side_radius) & (heights >= 0.7 * depths)
+    if not clear.any() or heights.max() < 1.5 * side_radius:
+        return None
+    place, middle = int(places[clear & (heights <= heights[clear].min() + side_radius)].min()), _middle(way)
+    here, radius = way.along[place], way.radii[place]
+    left = way.along[-1] - here
+    # A false lumen is as wide as an iliac, but stays beside the way.
+    if place <= middle or left < radius + 5 or heights.max() < min(left / 4, 4 * side_radius):
+        return None
+    trunk = way.calibre(0, here, 0.75)
+    # An arm that is far shorter than the other may well be an arch vessel, so it must be more like it.
+    least_likeness = _LEAST_LIKENESS if heights.max() >= left / 3 else 0.7
+    weight = 0.0
+    # Over the common iliacs, and again further on, in case one has an aneurysm.
+    for reach in np.array([4.0, 8.0, 12.0]) * min(trunk, _AORTA_RADIUS_MM):
+        onward = way.calibre(here + radius, min(here + radius + reach, way.along[-1] - side_radius), 0.4)
+        thin, wide = sorted((onward, side.calibre(reach)))
+        # The sinuses of the root and the rim of a cut end also make two arms, but short and thin for their trunk.
+        is_rim = left < 4 * radius and thin < 0.5 * radius
+        if thin >= least_likeness * wide and onward <= min(_ILIAC_SHARE * trunk, 10.0) and not is_rim:
+            weight = max(weight, thin * thin / wide)
+    # The bulk of the smaller arm tells this fork from those of the iliacs themselves.
+    bulk = min(len(depths) * cell_mm3, float(np.pi * np.sum(way.radii[place + 1 :] ** 2 * np.diff(way.along[place:]))))
+    stop = int(np.searchsorted(way.along, here - 0.5 * radius))
+    # Two renal arteries next to a cut end also look like a fork, but there the trunk keeps its width to the end.
+    while stop < len(way) and way.radii[stop] > max(0.75 * radius, 2 * side_radius):
+        stop += 1
+    return _Fork(weight * bulk**0.5, max(stop, middle + 1)) if weight else None

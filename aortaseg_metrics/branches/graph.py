@@ -60,8 +60,12 @@ class Graph:
     def __len__(self) -> int:
         return len(self.points)
 
+    @property
+    def cell_mm3(self) -> float:
+        return float(self.moves_mm[np.abs(_MOVES).sum(axis=1) == 1].prod() ** 0.5)
+
     def paths_from(self, sources: NDArray[np.integer], *, tolls: Floats, head_start: Floats | float = 0.0) -> Paths:
-        """The cheapest paths from `sources`, where entering a node costs its toll per mm."""
+        """The cheapest paths from `sources`, where a step costs the mean toll of its ends per mm."""
         costs = np.full(len(self), np.inf)
         costs[sources] = head_start
         parents, order, heap, places = np.full((4, len(self)), -1, dtype=np.int32)
@@ -164,7 +168,7 @@ def _dijkstra(
             other = neighbours[node, move]
             if other < 0:
                 continue
-            cost = costs[node] + moves_mm[move] * tolls[other]
+            cost = costs[node] + moves_mm[move] * (tolls[node] + tolls[other]) / 2
             if cost >= costs[other]:
                 continue
             costs[other] = cost

@@ -10,7 +10,8 @@ from ..engine.components import Components, components
 from ..engine.masks import Mask, Spacing
 from ..engine.nearest import nearest_distances
 from .graph import Floats, Indices, groups, norms
-from .vessels import MIN_REACH_MM, Vessel, vessels_on
+from .outside import MIN_REACH_MM
+from .vessels import Vessel, vessels_on
 
 # A piece goes on from a branch across a break of up to its own length, and never more than this.
 _LONGEST_BREAK_MM = 30.0

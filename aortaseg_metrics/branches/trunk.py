@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..engine.components import components
 from ..engine.masks import Mask, Spacing
 from .axis import Axis, trunk_along, widest_way
-from .graph import Floats, Graph, norms
+from .graph import Floats, Graph, groups, norms
 from .grid import block_for, closed, depths_in, inside_balls, sampled, to_faces
 
 # A dissection flap is up to 3 mm thick. Gaps of twice this are closed, so that both lumens are one trunk.
@@ -19,6 +20,10 @@ _SAMPLES = 70_000
 # Balls this far off the axis fill an oval trunk, yet bulge into a branch by under a fifth of the trunk's radius.
 _OFF_AXIS = 0.6
 _MOST_PIECES = 4
+# A mesenteric artery can also follow the trunk, but is thinner. The origins of the arch vessels span less.
+_THINNEST_LUMEN_MM = 10.0
+_SHORTEST_LUMEN_MM = 70.0
+_WIDEST_FLAP_MM = 6.0
 
 
 @dataclass(frozen=True)
@@ -58,11 +63,13 @@ def find_body(mask: Mask, spacing: Spacing, gap_mm: float) -> Body | None:
         if not axes and not _is_tube(axis):
             return None
         near = inside_balls(samples, voxel_mm, axis.points, _OFF_AXIS * axis.radii)
+        lumen = beside[_second_lumen(axis, graph.part(beside), depths[beside])]
         # Balls deep in this core lie within the others.
         cells = Mask.from_voxels(near.voxels() // block, mask.shape)
         rim = (cells - cells.eroded()).voxels() * block
         balls += [
             (axis.points, axis.radii),
+            (graph.points[lumen], depths[lumen]),
             (rim * voxel_mm, depths[Mask.from_voxels(rim, mask.shape).contains(voxels)]),
         ]
         axes.append(axis)
@@ -72,9 +79,20 @@ def find_body(mask: Mask, spacing: Spacing, gap_mm: float) -> Body | None:
     pieces = components(mask)
     inside = pieces.overlaps(body)
     solid = body & pieces.select((2 * inside >= pieces.sizes()) | (inside == inside.max()))
-    if solid.count < 0.75 * body.count or solid.count < mask.count / 3:
+    if solid.count < 0.75 * body.count or solid.count < mask.count / 5:
         return None
     return Body(solid, np.concatenate([axis.points for axis in axes]))
+
+
+def _second_lumen(axis: Axis, graph: Graph, depths: Floats) -> NDArray[np.intp]:
+    """The samples in the middle of anything wide that runs against the trunk for long, as a false lumen does."""
+    wide = np.flatnonzero(depths >= _THINNEST_LUMEN_MM / 2)
+    places, heights = axis.nearest(graph.points[wide])
+    against = heights - depths[wide] <= _WIDEST_FLAP_MM
+    along = axis.along[places[against]]
+    pieces = groups(graph.part(wide[against]).pieces())
+    long = [piece for piece in pieces if np.ptp(along[piece]) >= _SHORTEST_LUMEN_MM]
+    return wide[against][np.concatenate(long)] if long else wide[:0]
 
 
 def _is_tube(axis: Axis) -> bool:

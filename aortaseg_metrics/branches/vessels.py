@@ -1,28 +1,25 @@
-"""Which parts of what lies outside the trunk's wall are vessels, and which are only bulges of the wall."""
+"""The vessels outside the wall: each piece is climbed until it stands clear, then parted from its neighbours."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..engine.masks import Mask, Spacing
 from ..engine.nearest import nearest_distances
-from .graph import Floats, Graph, groups
+from .graph import Floats, Graph, groups, norms
 from .grid import depths_in
+from .outside import MIN_REACH_MM, MIN_WIDTH_MM, SKIN_MM, WIDEST_BRANCH_MM, Nodes, Outside, Stem, roots_of
 
-Nodes = NDArray[np.intp]
-
-MIN_REACH_MM = 5.0
-MIN_WIDTH_MM = 2.0
-# A wall is this rough, so what lies lower says nothing about a vessel's shape.
-_SKIN_MM = 2.0
-# Three times the width of a vessel: enough of it to tell its shape at the origin.
-_STEM_MM = 15.0
-# No branch of the aorta is much wider than the innominate artery.
-_WIDEST_BRANCH_MM = 16.0
+# Vessels that only touch have a neck between them, at most this share of the thinner one's radius.
 _NECK_SHARE = 0.75
+# A common stem shorter than this many of its widths is no vessel, but the origins of two that lie side by side.
+_SHORTEST_STEM = 0.6
+# What is thinner than this share of a stem is a twig of it.
+_TWIG_SHARE = 0.3
+# What decides where a vessel starts lies this near to the wall.
+_NEAR_MM = 40.0
 
 
 @dataclass(frozen=True)
@@ -32,28 +29,6 @@ class Vessel:
     mask: Mask
     origin_mm: Floats
     tip_mm: Floats
-
-
-@dataclass(frozen=True)
-class Outside:
-    """The voxels outside the wall, with for each one, in mm:
-
-    `heights`, its straight distance from the wall; `depths`, its distance from the background;
-    `reaches`, its distance from the wall through the mask; and `steps`, the last step of that way.
-    """
-
-    graph: Graph
-    heights: Floats
-    depths: Floats
-    reaches: Floats
-    steps: Floats
-    spacing: Floats
-
-    def area(self, nodes: Nodes, low: float, high: float) -> float:
-        """The mean cross-section of `nodes` between two reaches, in mm²."""
-        ends, steps = self.reaches[nodes], self.steps[nodes]
-        shares = np.clip(np.minimum(ends, high) - np.maximum(ends - steps, low), 0.0, None) / steps
-        return float(shares.sum() * self.spacing.prod() / (high - low))
 
 
 def vessels_on(
@@ -70,99 +45,127 @@ def vessels_on(
             return []
         if heights.min() > max(gap_mm + voxel_mm.min(), 3 * voxel_mm.max()):
             return []
-        sources = np.flatnonzero(heights <= heights.min() + _SKIN_MM)
+        sources = np.flatnonzero(heights <= heights.min() + SKIN_MM)
     else:
         sources = np.flatnonzero(wall.dilated().contains(voxels))
     paths = graph.paths_from(sources, tolls=np.ones(len(graph)), head_start=heights[sources])
     steps = np.where(paths.parents < 0, np.minimum(heights, voxel_mm.max()), graph.steps_mm(paths))
-    depths = np.minimum(depths_in(whole, rest, spacing), _WIDEST_BRANCH_MM)
-    outside = Outside(graph, heights, depths, paths.costs, steps, voxel_mm)
+    depths = np.minimum(depths_in(whole, rest, spacing), WIDEST_BRANCH_MM)
+    mouths = depths[roots_of(paths.parents)]
+    outside = Outside(
+        graph, np.arange(len(graph)), heights, depths, paths.costs, paths.parents, steps, mouths, voxel_mm
+    )
     vessels = []
-    for nodes in _find_vessels(outside, gap_mm):
+    for nodes in _with_feet(outside, _tubes(outside, gap_mm)):
         points, reaches = graph.points[nodes], paths.costs[nodes]
-        origin = points[reaches <= reaches.min() + _SKIN_MM].mean(axis=0)
+        origin = points[reaches <= reaches.min() + SKIN_MM].mean(axis=0)
         vessels.append(Vessel(Mask.from_voxels(voxels[nodes], rest.shape), origin, points[reaches.argmax()]))
     return vessels
 
 
-def _find_vessels(outside: Outside, gap_mm: float) -> list[Nodes]:
-    """The voxels of each vessel. What is no vessel is tried again from higher up, as one may stand on a bulge."""
-    vessels: list[Nodes] = []
-    wall = 0.0
-    nodes = np.flatnonzero(np.isfinite(outside.reaches))
-    while len(nodes):
-        graph, reaches = outside.graph.part(nodes), outside.reaches[nodes]
-        tops = graph.pieces(reaches >= wall + MIN_REACH_MM)
-        sources = np.flatnonzero(tops >= 0)
-        down = graph.paths_from(sources, tolls=np.ones(len(nodes)))
-        owners = np.where(down.costs <= MIN_REACH_MM + outside.spacing.max(), down.summed(tops + 1.0) - 1, -1)
-        # The voxels straight below a top are its foot; those further aside are the trunk's rough wall.
-        below = (tops >= 0) | (reaches + down.costs <= reaches[_sources_of(down.parents)] + _SKIN_MM / 2)
-        again = np.zeros(len(nodes), dtype=np.bool_)
-        for group in groups(owners.astype(np.int64)):
-            if _is_vessel(outside, nodes[group], wall):
-                vessels += _part_at_necks(outside, nodes[group[below[group]]], gap_mm)
-            else:
-                again[group] = True
-        wall += _SKIN_MM
-        nodes = nodes[again & (reaches > wall)]
-    return vessels
+def _tubes(outside: Outside, gap_mm: float) -> list[Nodes]:
+    """What is no tube is tried again from higher up, as one may stand on a bulge."""
+    tubes = []
+    waiting = [(piece, SKIN_MM) for piece in outside.tall_pieces(SKIN_MM)]
+    while waiting:
+        piece, level = waiting.pop()
+        stem = Stem.of(piece, level)
+        if not stem.is_foot and (parts := _parted(piece, stem, gap_mm)):
+            waiting += [(part, level) for part in parts]
+        elif not stem.is_foot and stem.is_tube(piece):
+            tubes.append(piece.numbers)
+        elif level < _NEAR_MM:
+            level = stem.start + SKIN_MM / 2
+            waiting += [(top, level) for top in piece.tall_pieces(level)]
+    return tubes
 
 
-def _sources_of(parents: NDArray[np.int32]) -> Nodes:
-    sources = np.where(parents < 0, np.arange(len(parents)), parents)
-    while not np.array_equal(further := sources[sources], sources):
-        sources = further
-    return sources
+def _with_feet(outside: Outside, tubes: list[Nodes]) -> list[Nodes]:
+    """Each tube with the voxels straight below it. Those further aside are the trunk's rough wall."""
+    if not tubes:
+        return []
+    owners = np.full(len(outside.graph), -1)
+    for number, tube in enumerate(tubes):
+        owners[tube] = number
+    low = outside.where((owners < 0) | (outside.parents < 0) | (owners[outside.parents] < 0))
+    down = low.graph.paths_from(np.flatnonzero(owners[low.numbers] >= 0), tolls=np.ones(len(low.graph)))
+    tops = roots_of(down.parents)
+    below = (down.costs <= 2 * MIN_REACH_MM) & (low.reaches + down.costs <= low.reaches[tops] + SKIN_MM / 2)
+    owners[low.numbers[below]] = owners[low.numbers[tops[below]]]
+    return groups(owners)
 
 
-def _width(area: float) -> float:
-    return float(2 * np.sqrt(area / np.pi))
+def _parted(piece: Outside, stem: Stem, gap_mm: float) -> list[Outside]:
+    """The vessels in a piece that holds several, which touch, cross or share a short stem. Otherwise nothing."""
+    beyond = piece.reaches - stem.start
+    views = [(piece.heights < _NEAR_MM, stem.start, gap_mm + float(piece.voxel_mm.min()))]
+    if not stem.fed.all():
+        # Vessels that cross leave no neck, but are apart nearer to the wall.
+        views.append((beyond < _NEAR_MM / 2, stem.start, 0.0))
+    for rise in np.array([0.5, 1.0]) * _SHORTEST_STEM * stem.width:
+        views.append((stem.fed & (beyond > rise) & (beyond < rise + _NEAR_MM / 2), stem.start + rise, 0.0))
+    for seen, level, gap in views:
+        view = piece.where(seen)
+        seeds = _starting_tubes(view, level, gap, _TWIG_SHARE * stem.width if level > stem.start else 0.0)
+        if len(seeds) > 1:
+            return [piece.part(nodes) for nodes in _grown(piece, [np.flatnonzero(seen)[seed] for seed in seeds])]
+    return []
 
 
-def _is_vessel(outside: Outside, nodes: Nodes, wall: float) -> bool:
-    """Whether `nodes` rise from `wall` as a tube does, and not as a dome, a cone, a pouch or a speck."""
-    reaches = outside.reaches[nodes]
-    start = max(wall, float((reaches - outside.steps[nodes]).min()))
-    length = float(reaches.max()) - start
-    height = float(outside.heights[nodes].max()) - wall
-    if height < MIN_REACH_MM or length < MIN_REACH_MM or reaches.max() - outside.steps[nodes].max() < start + 0.5:
-        return False
-    stem = min(length, _STEM_MM)
-    lower = outside.area(nodes, start + max(0.2 * stem, _SKIN_MM), start + max(0.45 * stem, _SKIN_MM + 1))
-    upper = outside.area(nodes, start + 0.55 * stem, start + 0.8 * stem)
-    width = _width((lower + upper) / 2)
-    if width < 0.9 * MIN_WIDTH_MM or upper < 0.35 * lower:
-        return False
-    return height >= width * float(np.interp(width, (_WIDEST_BRANCH_MM / 2, _WIDEST_BRANCH_MM), (0.8, 1.3)))
-
-
-def _part_at_necks(outside: Outside, nodes: Nodes, gap_mm: float) -> list[Nodes]:
-    """Part vessels that only touch: a neck lies between them, and each starts at the trunk."""
-    graph, depths = outside.graph.part(nodes), outside.depths[nodes]
-    heights, reaches = outside.heights[nodes], outside.reaches[nodes]
-    labels = graph.basins(depths, neck_share=_NECK_SHARE, noise_mm=0.5 * float(outside.spacing.min()))
-    basins = groups(labels)
-    if len(basins) == 1:
-        return [nodes]
-    starters = [
+def _starting_tubes(piece: Outside, level: float, gap_mm: float, least_width: float) -> list[Nodes]:
+    """The stretches between necks with which a tube starts, at `level` or within `gap_mm` of the wall."""
+    starts = (piece.reaches - piece.steps <= level) | ((piece.heights <= gap_mm) & (piece.reaches < _NEAR_MM))
+    labels = piece.graph.basins(piece.depths, neck_share=_NECK_SHARE, noise_mm=0.5 * float(piece.voxel_mm.min()))
+    seeds = [
         basin
-        for basin in basins
-        if heights[basin].min() <= gap_mm
-        and np.ptp(heights[basin]) >= MIN_REACH_MM
-        and 2 * depths[basin].max() >= MIN_WIDTH_MM
+        for basin in groups(np.where(np.isin(labels, labels[starts]), labels, -1))
+        if np.ptp(piece.heights[basin]) >= MIN_REACH_MM - SKIN_MM and 2 * piece.depths[basin].max() >= MIN_WIDTH_MM
     ]
-    starters.sort(key=lambda basin: reaches[basin].min())
-    kept = starters[:1]
-    for basin in starters[1:]:
-        # Past a narrowing, one vessel goes on where the other stops. Vessels that touch run side by side.
-        entry = reaches[basin].min()
-        if entry <= gap_mm or any(reaches[other].max() > entry + 2 * MIN_REACH_MM for other in kept):
-            kept.append(basin)
-    if len(kept) < 2:
-        return [nodes]
-    seeds = np.zeros(len(nodes))
-    for number, basin in enumerate(kept, start=1):
-        seeds[basin] = number
-    owners = graph.paths_from(np.flatnonzero(seeds), tolls=depths**-2.0).summed(seeds)
-    return [nodes[group] for group in groups(np.maximum(owners, 0).astype(np.int64) - 1)]
+    if len(seeds) < 2:
+        return []
+    parts = [piece.part(nodes) for nodes in _grown(piece, seeds)]
+    main = int(np.argmax([piece.mouths[seed].max() for seed in seeds]))
+    kept = []
+    for index, (seed, part) in enumerate(zip(seeds, parts, strict=True)):
+        stem = Stem.of(part, level)
+        if (
+            stem.width >= least_width
+            and (stem.is_tube(part) or _holds_tube(part, stem))
+            and not any(_leads_into(part, other, stem.width) for other in parts if other is not part)
+            and (index == main or least_width or not _passes_by(part, float(piece.depths[seed].max())))
+        ):
+            kept.append(seed)
+    return kept
+
+
+def _holds_tube(part: Outside, stem: Stem) -> bool:
+    level = stem.start + SKIN_MM
+    return any(Stem.of(top, level).is_tube(top) for top in part.tall_pieces(level))
+
+
+def _leads_into(part: Outside, other: Outside, width: float) -> bool:
+    """Whether one stops where the other starts, as the two sides of a narrowing do."""
+    points, others = part.graph.points, other.graph.points
+    return bool(
+        other.heights.min() > part.heights.min() + SKIN_MM / 2
+        and norms(others - points[part.heights.argmax()]).min() < width
+        and norms(points - others[other.heights.argmin()]).min() < width
+    )
+
+
+def _passes_by(part: Outside, radius: float) -> bool:
+    """Whether it comes to the wall and leaves again, where a vessel that starts there only leaves."""
+    for away in (part.heights, part.reaches):
+        clear = away.min() + 2 * radius + SKIN_MM
+        if len(np.unique(part.graph.pieces(away > clear)[away > clear + MIN_REACH_MM])) > 1:
+            return True
+    return False
+
+
+def _grown(piece: Outside, seeds: list[Nodes]) -> list[Nodes]:
+    """Share a piece out among seeds, along the middles of its vessels."""
+    owners = np.zeros(len(piece.graph))
+    for number, seed in enumerate(seeds, start=1):
+        owners[seed] = number
+    owners = piece.graph.paths_from(np.flatnonzero(owners), tolls=piece.depths**-2.0).summed(owners)
+    return groups(np.maximum(owners, 0).astype(np.int64) - 1)
