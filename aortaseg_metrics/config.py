@@ -169,6 +169,20 @@ def load_config(config: ConfigLike = None, **overrides: Any) -> EvalConfig:
         raise InputError(f"{path}: {error}") from None
 
 
+# Shorter names for settings, where a function's own name gives the context.
+_ALIASES = {"tolerance_mm": "nsd_tolerance_mm", "dice_weight": "score_dice_weight", "tau_mm": "score_tau_mm"}
+
+
+def config_for(name: str | None, config: ConfigLike, settings: dict[str, Any]) -> EvalConfig:
+    """From an interface's arguments. `name` is the one metric that it computes, or None for the config's own."""
+    settings = {_ALIASES.get(key, key): value for key, value in settings.items()}
+    if name is not None:
+        settings["metrics"] = [
+            f"hd{settings.pop('percentile'):g}" if name == "hd" and "percentile" in settings else name
+        ]
+    return load_config(config, **settings)
+
+
 def _suggestion(word: str, choices: list[str]) -> str:
     close = get_close_matches(word.strip().lower(), choices, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from {format_some(choices, 30)}."

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .branches.sources import split_on_grid
 from .case import structures_of
 from .catalogue import Metric
-from .config import ConfigLike, EvalConfig, Label, load_config
+from .config import ConfigLike, EvalConfig, Label, config_for, load_config
 from .errors import InputError
 from .inputs.batches import samples_of
 from .means import overall_means
@@ -28,20 +28,6 @@ class MetricFunction(Protocol):
         config: ConfigLike = None,
         **settings: Any,
     ) -> float: ...
-
-
-# Shorter names for settings, where a function's own name gives the context.
-_ALIASES = {"tolerance_mm": "nsd_tolerance_mm", "dice_weight": "score_dice_weight", "tau_mm": "score_tau_mm"}
-
-
-def config_for(name: str | None, config: ConfigLike, settings: dict[str, Any]) -> EvalConfig:
-    """The config of a function or class that computes the metric `name`, or the config's own metrics."""
-    settings = {_ALIASES.get(key, key): value for key, value in settings.items()}
-    if name is not None:
-        settings["metrics"] = [
-            f"hd{settings.pop('percentile'):g}" if name == "hd" and "percentile" in settings else name
-        ]
-    return load_config(config, **settings)
 
 
 def metric_function(metric: Metric) -> MetricFunction:

@@ -178,9 +178,9 @@ class Pair(Measures):
     @property
     def missing_slices(self) -> int:
         """Along the axis that has the most, since a 2D model may have cut the volume any way."""
-        most = 0
+        most, on_target = 0, self.predicted_pieces.select(~self.stray_pieces)
         for axis in self.grid.spatial_axes:
-            predicted, true = self.prediction.occupied(axis), self.reference.occupied(axis)
+            predicted, true = on_target.occupied(axis), self.reference.occupied(axis)
             between = np.logical_or.accumulate(predicted) & np.logical_or.accumulate(predicted[::-1])[::-1]
             most = max(most, int(np.count_nonzero(between & true & ~predicted)))
         return most

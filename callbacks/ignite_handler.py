@@ -7,7 +7,7 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from aortaseg_metrics.config import ConfigLike, load_config
+from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.training.cohort import place_in
@@ -48,7 +48,7 @@ class AortaMetricsHandler:
         out: str | os.PathLike[str] | None = None,
         **settings: Any,
     ) -> None:
-        self.config, self.output_transform = load_config(config, **settings), output_transform
+        self.config, self.output_transform = config_for(None, config, settings), output_transform
         self.out = None if out is None else Path(out).expanduser().absolute()
         self.selection = SelectionMonitor(config=self.config)
         self._reader = StepReader(pred_key, label_key, id_key, spacing_key, spacing)

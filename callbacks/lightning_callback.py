@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from pytorch_lightning import LightningModule, Trainer
 
-from aortaseg_metrics.config import ConfigLike, load_config
+from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 
@@ -61,7 +61,8 @@ class AortaMetricsCallback(Callback):
         log_images: bool = False,
         **settings: Any,
     ) -> None:
-        self.config = load_config(config, **settings)
+        # LightningCLI would follow `**settings` into EvalConfig, and pass its defaults over those of `config`.
+        self.config = config_for(None, config, settings)
         self.predict, self.suffix, self.out = predict, suffix, out
         self.write_files, self.log_images = write_files, log_images
         self._reader = StepReader(pred_key, label_key, id_key, spacing_key, spacing)

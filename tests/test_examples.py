@@ -70,7 +70,7 @@ def test_the_monai_bundle():
 
 @pytest.mark.parametrize(("name", "structures"), [("paper", 1), ("regions", 5)])
 def test_evaluation_configs(name, structures):
-    phantom = phantoms.make_phantom(0, spacing=2.0)
+    phantom = phantoms.make_phantom(0, spacing=(2.0, 2.0, 2.0))
     for file, labels in (("ref.nii", phantom.labels), ("pred.nii", phantoms.remove_branch(phantom.labels, "sma"))):
         nibabel.save(nibabel.Nifti1Image(labels, phantom.affine), file)
     assert not main(

@@ -78,7 +78,7 @@ def test_an_output_transform_and_an_output_without_a_prediction():
         run()
 
 
-def test_monais_handlers_after_a_nan_first_epoch(tmp_path, caplog):
+def test_monais_handlers_after_a_nan_first_epoch(tmp_path, capsys):
     network = Network([shifted(0) * math.nan, *SCRIPT])
     stop = handlers.EarlyStopHandler(2, lambda engine: engine.state.metrics["val_score"])
     board = handlers.TensorBoardStatsHandler(log_dir=tmp_path, iteration_log=False)
@@ -96,12 +96,11 @@ def test_monais_handlers_after_a_nan_first_epoch(tmp_path, caplog):
     )
     trainer = make_monai_trainer(network, evaluator, 20)
     stop.set_trainer(trainer)
-    with caplog.at_level("INFO", "stats"):
-        trainer.run()
+    trainer.run()
     board.close()
     assert (trainer.state.epoch, evaluator.state.best_metric_epoch) == (5, 3)
     assert torch.load(tmp_path / "best.pt")["steps"] == 3
-    assert "val_hd95: 6.0000" in caplog.text
+    assert "val_hd95: 6.0000" in capsys.readouterr().out
     assert [each.value for each in EventAccumulator(str(tmp_path)).Reload().Scalars("val_dice")] == [
         0,
         0.25,

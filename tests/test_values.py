@@ -155,7 +155,8 @@ def test_component_metrics_and_clean_up():
     assert list(am.evaluate_case(pred, ref, spacing=MM, metrics=names).means.values()) == [2, 2, 1, 28, 0]
     assert am.fp(pred, ref, keep_largest_component=True) == 0
     assert am.fp(pred, ref, spacing=MM, min_component_ml=0.002) == 32
-    assert am.missing_slices(ref - voxels(ref.shape, np.s_[2:6, 3:5, 2:6]), ref) == 2
+    gap = ref - voxels(ref.shape, np.s_[2:6, 3:5, 2:6])
+    assert am.missing_slices(gap, ref) == am.missing_slices(gap | voxels(ref.shape, np.s_[3, 3:5, 30]), ref) == 2
 
 
 def test_soft_dice_takes_probabilities_as_they_are():

@@ -7,9 +7,8 @@ import torch
 import torchmetrics
 from monai.metrics.metric import CumulativeIterationMetric
 
-from ..config import ConfigLike
+from ..config import ConfigLike, config_for
 from ..errors import InputError
-from ..functional import config_for
 from ..means import overall_means
 from ..results import Results
 from ..training.cohort import Cohort, Gathered, place_in

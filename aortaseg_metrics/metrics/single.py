@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..catalogue import metric_named
-from ..config import ConfigLike
-from ..functional import config_for
+from ..config import ConfigLike, config_for
 from .cumulative import AortaMetrics
 
 _OPTIONS = ("spacing", "reduction", "dataset_size", "sync_on_compute", "process_group")

@@ -31,7 +31,7 @@ def phantom_cases(seeds: Iterable[int], *, binary: bool = True) -> list[dict[str
     return cases
 
 
-def patch_loader(cases: list[dict[str, Any]], *, repeats: int = 1) -> DataLoader:
+def patch_loader(cases: list[dict[Any, Any]], *, repeats: int = 1) -> DataLoader:
     """Four patches of one case per batch, most of them on the aorta."""
     indexed = [FgBgToIndicesd("label")(case) for case in cases]
     crop = RandCropByPosNegLabeld(

@@ -3,7 +3,7 @@
 #       --meta_file example_configs/monai_bundle/configs/metadata.json
 imports:
   - $import torch
-  - $from aortaseg_callbacks.demo.data import patch_loader, phantom_cases
+  - $from aortaseg_callbacks.demo import data
 output_dir: bundle_output
 epochs: 10
 cases: 12
@@ -30,7 +30,7 @@ evaluator:
   _target_: SupervisedEvaluator
   device: "@device"
   network: "@network"
-  val_data_loader: {_target_: DataLoader, dataset: "$phantom_cases(range(500, 502))"}
+  val_data_loader: {_target_: DataLoader, dataset: "$data.phantom_cases(range(500, 502))"}
   inferer: {_target_: SlidingWindowInferer, roi_size: [64, 64, 96]}
   key_val_metric: {val_score: "@aorta"}
   val_handlers:
@@ -42,7 +42,7 @@ trainer:
   max_epochs: "@epochs"
   network: "@network"
   optimizer: "@optimizer"
-  train_data_loader: $patch_loader(phantom_cases(range(@cases)), repeats=3)
+  train_data_loader: $data.patch_loader(data.phantom_cases(range(@cases)), repeats=3)
   loss_function: {_target_: DiceCELoss, to_onehot_y: true, softmax: true, batch: true}
   train_handlers:
     - {_target_: ValidationHandler, validator: "@evaluator", interval: 1}
