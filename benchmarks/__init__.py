@@ -1,0 +1,1 @@
+"""Timings as ratios to peers in the same run. `make bench` runs them all."""

@@ -1,0 +1,47 @@
+"""Run the benchmarks and print their tables. It stops where a peer's values differ from ours."""
+
+import argparse
+import platform
+import random
+import warnings
+from collections.abc import Callable
+from importlib.metadata import version
+
+from aortaseg_metrics.engine.threads import thread_count
+
+from . import arrays, branches, folders, gpu, resources, training
+
+SECTIONS: dict[str, Callable[[int, bool], None]] = {
+    "peers": arrays.against_peers,
+    "reading": arrays.against_reading,
+    "logits": arrays.logits,
+    "surfels": arrays.surfels,
+    "interfaces": training.interfaces,
+    "branches": branches.branches,
+    "epoch": training.validation_epoch,
+    "folders": lambda seed, slow: folders.main(),
+    "memory": resources.memory,
+    "growth": resources.growth,
+    "start": resources.start_up,
+    "gpu": gpu.gpu,
+}
+_PACKAGES = ("numba", "numpy", "torch", "exacta", "mikan-rs", "monai", "surface-distance", "nibabel")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--seed", type=int, default=random.randrange(10_000), help="by default a fresh one")
+    parser.add_argument("--slow", action="store_true", help="also run peers that need minutes for one input")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    print(
+        f"Seed {options.seed}, {thread_count()} threads, {platform.machine()}, Python {platform.python_version()}, {packages}"
+    )
+    for name in options.only:
+        SECTIONS[name](options.seed, options.slow)
+
+
+if __name__ == "__main__":
+    main()

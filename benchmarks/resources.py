@@ -1,0 +1,87 @@
+"""Memory, growth with the input, and the time to a first result."""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from dataclasses import replace
+
+from . import workloads
+from .arrays import KINDS
+from .peers import ours
+from .timing import heading, row, seconds_of, verdict
+
+_FIRST_CALL = """
+import numpy as np, aortaseg_metrics as am
+ref = np.zeros((64, 64, 64), np.uint8)
+ref[8:40, 8:40, 8:40] = 1
+pred = np.roll(ref, 1, 0)
+pred[60, 60, 60] = 1
+am.evaluate_case(pred, ref, spacing=(1, 1, 2), metrics="dice,hd95,assd").means
+"""
+_FIRST_TREE = """
+import aortaseg_metrics as am
+from aortaseg_metrics.phantoms import make_phantom
+phantom = make_phantom(spacing=(2, 2, 2))
+am.evaluate_case(phantom.mask[::-1], phantom.mask, spacing=phantom.spacing).means
+"""
+
+
+def memory(seed: int, slow: bool) -> None:
+    """Numba allocates through Python's allocator, so tracemalloc sees the kernels too."""
+    heading("extra peak memory, whole CT", "MB", "share of one uint8 volume", "target")
+    clean = workloads.phantom_pair(seed).binary()
+    for title, pair in (
+        ("uint8", clean),
+        ("23 labels", workloads.phantom_pair(seed)),
+        (
+            "int64 and float32, Fortran order",
+            replace(clean, pred=clean.pred.astype("i8", "F"), ref=clean.ref.astype("f4", "F")),
+        ),
+    ):
+        ours(pair)
+        tracemalloc.start()
+        ours(pair)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        row(title, f"{peak / 1e6:.0f}", f"{peak / pair.ref.size:.2f}", verdict("0.5", peak < pair.ref.size / 2))
+
+
+def growth(seed: int, slow: bool) -> None:
+    heading("ten times the", "times the time", "target")
+    patch = workloads.patch(seed)
+    steps = {
+        "voxels, clean": [
+            workloads.phantom_pair(seed, (238, 238, 297), (1.5, 1.5, 2.15)),
+            workloads.phantom_pair(seed),
+        ],
+        **{f"voxels, {kind}": [workloads.first_epoch(seed, kind, 1, side) for side in (149, 321)] for kind in KINDS},
+        "cases": [
+            replace(patch, pred=patch.pred.repeat(count, 0), ref=patch.ref.repeat(count, 0)) for count in (30, 300)
+        ],
+    }
+    for title, pairs in steps.items():
+        small, large = (seconds_of(functools.partial(ours, pair)) for pair in pairs)
+        row(title, f"{large / small:.1f}", verdict("12", large <= 12 * small))
+
+
+def start_up(seed: int, slow: bool) -> None:
+    heading("a new process, to its first result", "s", "target")
+    for title, code in (
+        ("Dice, HD95 and ASSD", _FIRST_CALL),
+        ("with branches found, and making the phantom", _FIRST_TREE),
+    ):
+        with tempfile.TemporaryDirectory() as cache:
+            for kind, target in (("compiling", 15), ("compiled", 1.5)):
+                start = time.perf_counter()
+                subprocess.run(
+                    [sys.executable, "-c", code],
+                    env=os.environ | {"NUMBA_CACHE_DIR": cache},
+                    check=True,
+                    capture_output=True,
+                )
+                seconds = time.perf_counter() - start
+                row(f"{title}, {kind}", f"{seconds:.1f}", verdict(f"{target:g}", seconds < target))
