@@ -36,9 +36,8 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
-    print(
-        f"Seed {options.seed}, {thread_count()} threads, {platform.machine()}, Python {platform.python_version()}, {packages}"
-    )
+    machine = f"{thread_count()} threads, {platform.machine()}, Python {platform.python_version()}"
+    print(f"Seed {options.seed}, {machine}, {packages}")
     for name in options.only:
         SECTIONS[name](options.seed, options.slow)
 

@@ -1,0 +1,52 @@
+"""The docs' code runs, and their tables and links are complete."""
+
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+from aortaseg_metrics import CATALOGUE, EvalConfig
+from aortaseg_metrics.branches.matching import BRANCH_COLUMNS
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
+SOURCES = [
+    ".".join((package, *path.relative_to(ROOT / folder).with_suffix("").parts))
+    for package, folder in (("aortaseg_metrics", "aortaseg_metrics"), ("aortaseg_callbacks", "callbacks"))
+    for path in sorted((ROOT / folder).rglob("*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
+
+
+@pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if "```python" in text])
+def test_a_pages_code_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", TEXTS[name], re.DOTALL)
+    exec(compile("\n".join(blocks), name, "exec"), {"__name__": "page"})
+
+
+@pytest.mark.parametrize("module", SOURCES)
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(importlib.import_module(module.removesuffix(".__init__")))
+    assert (failed, attempted > 0) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [("definitions.md", CATALOGUE), ("settings.md", EvalConfig.model_fields), ("branches.md", BRANCH_COLUMNS[1:])],
+)
+def test_every_name_is_documented(page, names):
+    assert [name for name in names if f"`{name}`" not in TEXTS[page]] == []
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", TEXTS[name]):
+        target = PAGES[name].parent / (path or name)
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
