@@ -1,5 +1,6 @@
 """Base classes from both `pytorch_lightning` and `lightning.pytorch`, which are separate class trees."""
 
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,8 @@ if TYPE_CHECKING:
     from pytorch_lightning.callbacks import ModelCheckpoint as ModelCheckpoint
 else:
     _trees = [pytorch_lightning.callbacks]
-    try:
+    with suppress(ImportError):  # A `lightning` that cannot be imported is not the one that trains.
         _trees.append(import_module("lightning.pytorch.callbacks"))
-    except ModuleNotFoundError as error:
-        if error.name not in ("lightning", "lightning.pytorch"):
-            raise
 
     class Callback(*(tree.Callback for tree in _trees)):
         pass
