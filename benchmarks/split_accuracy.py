@@ -4,7 +4,7 @@ python benchmarks/split_accuracy.py
 """
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,11 +34,11 @@ def settings_of(seed: int, slice_mm: float | None = None) -> dict[str, Any]:
     }
 
 
-def is_one_to_one(found: NDArray[Any], labels: NDArray[Any], branches: Mapping[str, Sequence[int]]) -> bool:
+def is_one_to_one(found: NDArray[Any], labels: NDArray[Any], branches: Collection[Sequence[int]]) -> bool:
     """Whether each true branch has a found one to itself, with an IoU over a half, and none is left over."""
     inside = labels > 0
     found, labels = found[inside], labels[inside]
-    for own in branches.values():
+    for own in branches:
         true = np.isin(labels, own)
         number = np.bincount(found[true]).argmax()
         if number < 2 or 2 * np.sum(true & (found == number)) <= np.sum(true | (found == number)):
@@ -53,7 +53,7 @@ def report(seeds: range, slice_mm: float | None) -> None:
         found = split_branches(phantom.mask, spacing=phantom.spacing)
         count = max(int(found.max()) - 1, 0)
         counted += count == len(phantom.branches)
-        matched += (same := is_one_to_one(found, phantom.labels, phantom.branches))
+        matched += (same := is_one_to_one(found, phantom.labels, phantom.branches.values()))
         if not same:
             print(f"  seed {seed}: {count} branches for {len(phantom.branches)}, not one to one", flush=True)
     slices = f"{slice_mm:g} mm" if slice_mm else "0.5 to 3 mm"

@@ -10,10 +10,10 @@ from ..engine.compiled import kernel
 from ..engine.masks import Mask, Spacing
 from ..engine.nearest import nearest_distances
 from .graph import Floats, Graph, Indices
-from .grid import block_for, depths_in, pooled, ranks, to_faces
+from .grid import depths_in, pooled, ranks, to_faces
 
 # A larger mask is traced through blocks of voxels, which bounds time and memory.
-_MOST_NODES = 300_000
+_MOST_NODES = 500_000
 # A point accounts for the mask within this many radii, which takes in the rim of a flat end (1.41).
 _COVER_RADII = 1.5
 
@@ -40,10 +40,9 @@ def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None)
     if not mask.count:
         return Centreline(np.empty((0, 3), np.int32), np.empty(0, np.int32), np.empty(0), np.empty(0))
     voxel_mm = np.array(spacing, dtype=np.float64)
-    block = block_for(mask.count, voxel_mm, _MOST_NODES)
-    cells, voxels = pooled(mask, block)
+    block, voxels = pooled(mask, voxel_mm, _MOST_NODES)
     cell_mm = block * voxel_mm
-    graph = Graph.of(cells, cell_mm, voxels * voxel_mm)
+    graph = Graph.of((voxels // block).astype(np.int32), cell_mm, voxels * voxel_mm)
     depths = depths_in(mask, Mask.from_voxels(voxels, mask.shape), spacing)[ranks(voxels, mask.shape)]
     depths = np.minimum(depths, to_faces(voxels, mask.shape, voxel_mm))
     pieces = graph.pieces()
@@ -140,10 +139,12 @@ def _trace(
             source = sources[queue[head]]
             for move in range(neighbours.shape[1]):
                 other = neighbours[queue[head], move]
-                if other >= 0 and visits[other] != turn:
-                    spare = cover[source] - _distance(points, source, other)
-                    if spare >= 0 and spare > slack[other]:
-                        slack[other], sources[other], visits[other], queue[tail] = spare, source, turn, other
+                spare = cover[source] - _distance(points, source, other) if other >= 0 else -1.0
+                # With thick slices, the first source to arrive is seldom the nearest.
+                if spare >= 0 and spare > slack[other]:
+                    slack[other], sources[other] = spare, source
+                    if visits[other] != turn:
+                        visits[other], queue[tail] = turn, other
                         tail += 1
             head += 1
 
@@ -185,6 +186,8 @@ def _straighten_tip(
     if behind == first:
         first, end = 0, chain[0]
     count = size - first
+    for place in range(first):
+        parents[chain[place]] = -2
     for place in range(count):
         out[place] = chain[size - 1 - place]
         parents[out[place]] = -1

@@ -100,23 +100,18 @@ def sampled(mask: Mask, block: Integers) -> Mask:
     return rows.select(rows.voxels()[:, 2] % block[2] == 0)
 
 
-def pooled(mask: Mask, block: Integers) -> tuple[Indices, Indices]:
-    """The blocks that hold any voxel, in C order, and in each the voxel nearest to its centre."""
+def pooled(mask: Mask, voxel_mm: Floats, most: int) -> tuple[Integers, Indices]:
+    """A block size, and in C order of the blocks the voxel nearest to the centre of each. There are `most` at most."""
+    block = block_for(mask.count, voxel_mm, most // 2)
     if block.prod() == 1:
-        return (voxels := mask.voxels()), voxels
-    runs = mask.runs()
-    first, last = runs[:, 2] // block[2], (runs[:, 3] - 1) // block[2]
-    sizes = last - first + 1
-    owners = np.repeat(np.arange(len(runs)), sizes)
-    columns = np.arange(len(owners)) - np.repeat(np.cumsum(sizes) - sizes - first, sizes)
-    voxels = runs[owners, :3]
-    voxels[:, 2] = np.clip(columns * block[2] + block[2] // 2, voxels[:, 2], runs[owners, 3] - 1)
-    cells, within = np.divmod(voxels, block.astype(np.int32))
-    keys, places = np.unique(np.ravel_multi_index(tuple(cells.T), mask.shape), return_inverse=True)
-    off_centre = np.abs(within - (block // 2).astype(np.int32)).sum(axis=1, dtype=np.int64)
-    best = np.full(len(keys), np.iinfo(np.int64).max)
-    np.minimum.at(best, places, off_centre * len(voxels) + np.arange(len(voxels)))
-    return cells[best % len(voxels)], voxels[best % len(voxels)]
+        return block, mask.voxels()
+    runs, voxels = mask.runs(), np.empty((most, 3), dtype=np.int32)
+    while True:
+        table = np.full((*(-(-np.array(mask.shape[1:]) // block[1:])), 4), -1, dtype=np.int32)
+        if (count := _pool(runs, block, table, voxels)) <= most:
+            return block, voxels[:count]
+        # Scattered voxels leave their blocks nearly empty.
+        block = block_for(int(2 * block.prod()), voxel_mm, 1)
 
 
 def inside_balls(mask: Mask, voxel_mm: Floats, centres_mm: Floats, radii_mm: Floats) -> Mask:
@@ -157,3 +152,30 @@ def _mark_balls(
                     if first < stop:
                         changes[shifts[run] + first] += 1
                         changes[shifts[run] + stop] -= 1
+
+
+@kernel
+def _pool(runs: Indices, block: Integers, table: Indices, voxels: Indices) -> int:
+    """`table` holds, for one layer of blocks, the best voxel so far and how far off centre it is."""
+    count = 0
+    for run in range(len(runs)):
+        plane, row, first, last = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3] - 1
+        aside = abs(plane % block[0] - block[0] // 2) + abs(row % block[1] - block[1] // 2)
+        for cell in range(first // block[2], last // block[2] + 1):
+            centre = cell * block[2] + block[2] // 2
+            column = min(max(centre, first), last)
+            best = table[row // block[1], cell]
+            if best[3] < 0 or aside + abs(column - centre) < best[3]:
+                best[0], best[1], best[2], best[3] = plane, row, column, aside + abs(column - centre)
+        if run + 1 < len(runs) and runs[run + 1, 0] // block[0] == plane // block[0]:
+            continue
+        for line in range(table.shape[0]):
+            for cell in range(table.shape[1]):
+                if table[line, cell, 3] >= 0:
+                    if count == len(voxels):
+                        return count + 1
+                    for axis in range(3):
+                        voxels[count, axis] = table[line, cell, axis]
+                    table[line, cell, 3] = -1
+                    count += 1
+    return count

@@ -125,6 +125,8 @@ class Stem:
         pouch = np.interp(self.width, (WIDEST_BRANCH_MM, 1.25 * WIDEST_BRANCH_MM), (0.0, 1.5))
         rise = min(self.length, 2 * float(np.ptp(piece.heights)))
         is_sheet = self.span > 2.2 * self.width and rise < 1.5 * self.span
+        # The wall's balls bulge into the mouth of a vessel, which takes a millimetre off it.
+        rise += self.start <= SKIN_MM
         return not is_sheet and bool(rise >= max(blunt, pouch) * max(self.width, 0.8 * self.span))
 
 

@@ -20,6 +20,8 @@ _SAMPLES = 70_000
 # Balls this far off the axis fill an oval trunk, yet bulge into a branch by under a fifth of the trunk's radius.
 _OFF_AXIS = 0.6
 _MOST_PIECES = 4
+# An aorta with an aneurysm 11 cm wide holds about a litre.
+_MOST_BODY_MM3 = 1e6
 # A mesenteric artery can also follow the trunk, but is thinner. The origins of the arch vessels span less.
 _THINNEST_LUMEN_MM = 10.0
 _SHORTEST_LUMEN_MM = 70.0
@@ -28,17 +30,18 @@ _WIDEST_FLAP_MM = 6.0
 
 @dataclass(frozen=True)
 class Body:
-    """The trunk as far as balls can fill it, and points along its axis in the direction of flow."""
+    """The trunk as far as balls can fill it, points along its axis in the direction of flow, and its radius."""
 
     mask: Mask
     axis_mm: Floats
+    radius_mm: float
 
 
 def find_body(mask: Mask, spacing: Spacing, gap_mm: float) -> Body | None:
     """The body of the largest piece of `mask`, and of any other as wide, as when the scan misses the arch."""
     voxel_mm = np.array(spacing)
     thick = (voxel_mm > _HALF_FLAP_MM * 1.5) & (voxel_mm > voxel_mm.min() * 1.5)
-    filled = closed(mask, np.where(thick, 0, _HALF_FLAP_MM / voxel_mm + 0.5).astype(np.int64))
+    filled = closed(mask, np.where(thick, 0, _HALF_FLAP_MM / np.maximum(voxel_mm, 0.2) + 0.5).astype(np.int64))
     block = block_for(filled.count, voxel_mm, _SAMPLES)
     samples = sampled(filled, block)
     if not samples:
@@ -79,9 +82,9 @@ def find_body(mask: Mask, spacing: Spacing, gap_mm: float) -> Body | None:
     pieces = components(mask)
     inside = pieces.overlaps(body)
     solid = body & pieces.select((2 * inside >= pieces.sizes()) | (inside == inside.max()))
-    if solid.count < 0.75 * body.count or solid.count < mask.count / 5:
+    if solid.count < 0.75 * body.count or not mask.count / 5 <= solid.count <= _MOST_BODY_MM3 / voxel_mm.prod():
         return None
-    return Body(solid, np.concatenate([axis.points for axis in axes]))
+    return Body(solid, np.concatenate([axis.points for axis in axes]), axes[0].calibre(quantile=0.75))
 
 
 def _second_lumen(axis: Axis, graph: Graph, depths: Floats) -> NDArray[np.intp]:
@@ -96,9 +99,9 @@ def _second_lumen(axis: Axis, graph: Graph, depths: Floats) -> NDArray[np.intp]:
 
 
 def _is_tube(axis: Axis) -> bool:
-    """At least twice as long as it is wide, and for the most part no wider than a large aneurysm."""
-    width = 2 * axis.calibre(quantile=0.75)
-    return bool(axis.along[-1] + axis.radii[0] + axis.radii[-1] >= 2 * width and 2 * axis.calibre(quantile=0.25) <= 60)
+    """At least twice as long as it is wide, and no wider than an aneurysm."""
+    length, width = axis.along[-1] + axis.radii[0] + axis.radii[-1], 2 * axis.calibre(quantile=0.75)
+    return bool(length >= 2 * width and 2 * axis.calibre(quantile=0.25) <= 60 and 2 * axis.radii.max() <= 120)
 
 
 def _is_more_trunk(way: Axis, main: Axis) -> bool:

@@ -15,7 +15,7 @@ from .outside import MIN_REACH_MM, MIN_WIDTH_MM, SKIN_MM, WIDEST_BRANCH_MM, Node
 # Vessels that only touch have a neck between them, at most this share of the thinner one's radius.
 _NECK_SHARE = 0.75
 # A common stem shorter than this many of its widths is no vessel, but the origins of two that lie side by side.
-_SHORTEST_STEM = 0.6
+_SHORTEST_STEM = 0.8
 # What is thinner than this share of a stem is a twig of it.
 _TWIG_SHARE = 0.3
 # What decides where a vessel starts lies this near to the wall.
@@ -24,11 +24,12 @@ _NEAR_MM = 40.0
 
 @dataclass(frozen=True)
 class Vessel:
-    """A vessel's voxels, the middle of its first millimetres and its furthest point."""
+    """A vessel's voxels, the middle of its first millimetres, its furthest point and its largest radius."""
 
     mask: Mask
     origin_mm: Floats
     tip_mm: Floats
+    radius_mm: float
 
 
 def vessels_on(
@@ -59,7 +60,8 @@ def vessels_on(
     for nodes in _with_feet(outside, _tubes(outside, gap_mm)):
         points, reaches = graph.points[nodes], paths.costs[nodes]
         origin = points[reaches <= reaches.min() + SKIN_MM].mean(axis=0)
-        vessels.append(Vessel(Mask.from_voxels(voxels[nodes], rest.shape), origin, points[reaches.argmax()]))
+        mask = Mask.from_voxels(voxels[nodes], rest.shape)
+        vessels.append(Vessel(mask, origin, points[reaches.argmax()], float(depths[nodes].max())))
     return vessels
 
 
@@ -139,6 +141,9 @@ def _starting_tubes(piece: Outside, level: float, gap_mm: float, least_width: fl
 
 
 def _holds_tube(part: Outside, stem: Stem) -> bool:
+    """Whether it is one from a little higher up, or too wide to tell from so short a stretch."""
+    if np.ptp(part.heights) > WIDEST_BRANCH_MM and not stem.is_foot:
+        return True
     level = stem.start + SKIN_MM
     return any(Stem.of(top, level).is_tube(top) for top in part.tall_pieces(level))
 
