@@ -148,9 +148,9 @@ def _trace(
                         tail += 1
             head += 1
 
-        size = _straighten_tip(neighbours, points, cell_mm, chain, size, queue, parents, radii)
+        size = _straighten_tip(neighbours, points, cell_mm, chain, size, queue, uphill, parents, radii)
         if joint < 0:
-            size = _straighten_tip(neighbours, points, cell_mm, queue, size, chain, parents, radii)
+            size = _straighten_tip(neighbours, points, cell_mm, queue, size, chain, uphill, parents, radii)
         else:
             for place in range(size):
                 chain[place] = queue[size - 1 - place]
@@ -167,6 +167,7 @@ def _straighten_tip(
     chain: Indices,
     size: int,
     out: Indices,
+    uphill: Indices,
     parents: Indices,
     radii: Floats,
 ) -> int:
@@ -187,7 +188,8 @@ def _straighten_tip(
         first, end = 0, chain[0]
     count = size - first
     for place in range(first):
-        parents[chain[place]] = -2
+        # A later path that runs into the swerve must find its way back to this one.
+        parents[chain[place]], uphill[chain[place]] = -2, chain[place + 1]
     for place in range(count):
         out[place] = chain[size - 1 - place]
         parents[out[place]] = -1

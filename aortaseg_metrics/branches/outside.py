@@ -99,7 +99,7 @@ class Stem:
         fed = patch[roots] | (patches[roots] < 0)
         points = piece.graph.points[patch] - piece.graph.points[patch].mean(axis=0)
         span = 4 * float(np.sqrt(np.linalg.eigvalsh(points.T @ points / len(points))[-1]))
-        length = float(piece.reaches[fed].max()) - start
+        length = max(float(piece.reaches[fed].max()) - start, 0.1)
         half = min(length, WIDEST_BRANCH_MM) / 2
         lower, upper = piece.area(fed, start, start + half), piece.area(fed, start + half, start + 2 * half)
         on = min(2 * SKIN_MM, half)
@@ -112,22 +112,24 @@ class Stem:
     def is_tube(self, piece: Outside) -> bool:
         """A cone, a dome or a ridge is wider than it is long. Only a short vessel keeps its width to the end."""
         # What only stands clear from higher up is on a bulge, whose height is not its own.
+        on_bulge = self.start > SKIN_MM
         shortest = np.interp(self.start, (SKIN_MM, MIN_REACH_MM), (MIN_REACH_MM - SKIN_MM, MIN_REACH_MM))
         if piece.heights.max() < MIN_REACH_MM or self.length < shortest:
             return False
-        # One layer of voxels has no shape.
-        if (
-            np.ptp(piece.reaches) < min(self.length / 2, SKIN_MM)
-            or self.width * max(self.taper, 0.5) ** 0.25 < 0.9 * MIN_WIDTH_MM
-        ):
-            return False
-        blunt = np.interp(self.taper, (0.25, 0.6, 0.75), (1.2, 0.5, 0.4))
-        pouch = np.interp(self.width, (WIDEST_BRANCH_MM, 1.25 * WIDEST_BRANCH_MM), (0.0, 1.5))
+        is_one_layer = np.ptp(piece.reaches) < min(self.length / 2, SKIN_MM)
+        is_thread = self.width * max(self.taper, 0.5) ** 0.25 < 0.9 * MIN_WIDTH_MM
+        is_splinter = on_bulge and self.width < 1.5 * MIN_WIDTH_MM and np.ptp(piece.heights) < 1.5 * MIN_REACH_MM
         rise = min(self.length, 2 * float(np.ptp(piece.heights)))
         is_sheet = self.span > 2.2 * self.width and rise < 1.5 * self.span
+        if is_one_layer or is_thread or is_splinter or is_sheet:
+            return False
+        # How many widths it must rise: more when it tapers, and more when it is as wide as a saccular aneurysm.
+        widths = max(
+            np.interp(self.taper, (0.25, 0.6, 0.75), (1.2, 0.5, 0.4)),
+            np.interp(self.width, (WIDEST_BRANCH_MM, 1.25 * WIDEST_BRANCH_MM), (0.0, 1.5)),
+        )
         # The wall's balls bulge into the mouth of a vessel, which takes a millimetre off it.
-        rise += self.start <= SKIN_MM
-        return not is_sheet and bool(rise >= max(blunt, pouch) * max(self.width, 0.8 * self.span))
+        return bool(rise + (0.0 if on_bulge else 1.0) >= widths * max(self.width, 0.8 * self.span))
 
 
 def roots_of(parents: Indices) -> Nodes:

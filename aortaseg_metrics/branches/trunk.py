@@ -20,6 +20,7 @@ _SAMPLES = 70_000
 # Balls this far off the axis fill an oval trunk, yet bulge into a branch by under a fifth of the trunk's radius.
 _OFF_AXIS = 0.6
 _MOST_PIECES = 4
+_WIDEST_ILIAC_MM = 15.0
 # An aorta with an aneurysm 11 cm wide holds about a litre.
 _MOST_BODY_MM3 = 1e6
 # A mesenteric artery can also follow the trunk, but is thinner. The origins of the arch vessels span less.
@@ -105,9 +106,15 @@ def _is_tube(axis: Axis) -> bool:
 
 
 def _is_more_trunk(way: Axis, main: Axis) -> bool:
-    """Whether a separate piece is as wide as the main one, or as the end of it that it goes on from."""
+    """Whether a separate piece is as wide as the end of the main one that it goes on from, or too wide for a branch."""
     calibre = main.calibre()
     for end in (main, main[::-1]):
         if (norms(way.points - end.points[0]) - way.radii).min() < 2 * end.radii[0] + 10:
             calibre = min(calibre, end.calibre(0, 30))
-    return way.calibre(quantile=0.75) >= 0.85 * calibre
+    # The iliacs can make up most of a piece's length, but not of its bulk.
+    radii = np.sort(way.radii)
+    bulk = np.cumsum(radii**3)
+    by_bulk = radii[np.searchsorted(bulk, bulk[-1] / 2)]
+    return way.calibre(quantile=0.75) >= 0.85 * calibre or bool(
+        by_bulk >= min(0.75 * main.calibre(), _WIDEST_ILIAC_MM / 2)
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine.masks import Mask, Spacing
 from ..engine.nearest import nearest_distances
-from .graph import Floats, Graph, groups, norms
+from .graph import Flags, Floats, Graph, groups, norms
 from .grid import depths_in
 from .outside import MIN_REACH_MM, MIN_WIDTH_MM, SKIN_MM, WIDEST_BRANCH_MM, Nodes, Outside, Stem, roots_of
 
@@ -99,25 +99,29 @@ def _with_feet(outside: Outside, tubes: list[Nodes]) -> list[Nodes]:
 
 def _parted(piece: Outside, stem: Stem, gap_mm: float) -> list[Outside]:
     """The vessels in a piece that holds several, which touch, cross or share a short stem. Otherwise nothing."""
-    beyond = piece.reaches - stem.start
-    views = [(piece.heights < _NEAR_MM, stem.start, gap_mm + float(piece.voxel_mm.min()))]
+    beyond, entries = piece.reaches - stem.start, piece.reaches - piece.steps - stem.start
+    near = (piece.heights - piece.depths <= gap_mm + piece.voxel_mm.min()) & (piece.reaches < _NEAR_MM)
+    # What to look at, where a vessel may start in it, and how far up the stem that is.
+    views = [(piece.heights < _NEAR_MM, (entries <= 0) | near, 0.0)]
     if not stem.fed.all():
         # Vessels that cross leave no neck, but are apart nearer to the wall.
-        views.append((beyond < _NEAR_MM / 2, stem.start, 0.0))
+        views.append((beyond < _NEAR_MM / 2, entries <= 0, 0.0))
     for rise in np.array([0.5, 1.0]) * _SHORTEST_STEM * stem.width:
-        views.append((stem.fed & (beyond > rise) & (beyond < rise + _NEAR_MM / 2), stem.start + rise, 0.0))
-    for seen, level, gap in views:
-        view = piece.where(seen)
-        seeds = _starting_tubes(view, level, gap, _TWIG_SHARE * stem.width if level > stem.start else 0.0)
+        views.append(((beyond > rise) & (beyond < rise + _NEAR_MM / 2), stem.fed & (entries <= rise), rise))
+    for seen, starts, rise in views:
+        least_width = _TWIG_SHARE * stem.width if rise else 0.0
+        seeds = _starting_tubes(piece.where(seen), starts[seen], stem.start + rise, least_width)
         if len(seeds) > 1:
-            return [piece.part(nodes) for nodes in _grown(piece, [np.flatnonzero(seen)[seed] for seed in seeds])]
+            owners = _owners(piece, [np.flatnonzero(seen)[seed] for seed in seeds])
+            return [piece.part(nodes) for nodes in groups(owners)]
     return []
 
 
-def _starting_tubes(piece: Outside, level: float, gap_mm: float, least_width: float) -> list[Nodes]:
-    """The stretches between necks with which a tube starts, at `level` or within `gap_mm` of the wall."""
-    starts = (piece.reaches - piece.steps <= level) | ((piece.heights <= gap_mm) & (piece.reaches < _NEAR_MM))
+def _starting_tubes(piece: Outside, starts: Flags, level: float, least_width: float) -> list[Nodes]:
+    """The stretches between necks with which a tube starts, at one of `starts`."""
     labels = piece.graph.basins(piece.depths, neck_share=_NECK_SHARE, noise_mm=0.5 * float(piece.voxel_mm.min()))
+    # By its middle, because a stretch may trail a thin strip of wall down the one before.
+    starts = starts & (piece.depths >= 0.5 * piece.depths[labels])
     seeds = [
         basin
         for basin in groups(np.where(np.isin(labels, labels[starts]), labels, -1))
@@ -125,7 +129,8 @@ def _starting_tubes(piece: Outside, level: float, gap_mm: float, least_width: fl
     ]
     if len(seeds) < 2:
         return []
-    parts = [piece.part(nodes) for nodes in _grown(piece, seeds)]
+    # A stretch further on follows its deepest voxel, or two seeds would share it lengthwise.
+    parts = [piece.part(nodes) for nodes in groups(_owners(piece, seeds)[labels])]
     main = int(np.argmax([piece.mouths[seed].max() for seed in seeds]))
     kept = []
     for index, (seed, part) in enumerate(zip(seeds, parts, strict=True)):
@@ -167,10 +172,10 @@ def _passes_by(part: Outside, radius: float) -> bool:
     return False
 
 
-def _grown(piece: Outside, seeds: list[Nodes]) -> list[Nodes]:
-    """Share a piece out among seeds, along the middles of its vessels."""
+def _owners(piece: Outside, seeds: list[Nodes]) -> Nodes:
+    """For each voxel, the seed that is nearest along the middles of the vessels, or -1."""
     owners = np.zeros(len(piece.graph))
     for number, seed in enumerate(seeds, start=1):
         owners[seed] = number
     owners = piece.graph.paths_from(np.flatnonzero(owners), tolls=piece.depths**-2.0).summed(owners)
-    return groups(np.maximum(owners, 0).astype(np.int64) - 1)
+    return np.maximum(owners, 0).astype(np.intp) - 1
