@@ -8,7 +8,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from aortaseg_metrics import split_branches
 from aortaseg_metrics.phantoms import make_phantom
@@ -60,11 +63,40 @@ def report(seeds: range, slice_mm: float | None) -> None:
     print(f"slices of {slices}: exact count in {counted} of {len(seeds)}, one to one in {matched}")
 
 
+def draw(path: str) -> None:
+    """The picture in docs/finding-branches.md: four splits, seen obliquely and shaded by slope."""
+    examples: dict[str, dict[str, Any]] = {
+        "adult": {},
+        "aneurysm, 3 mm slices": {"aneurysm": True, "spacing": (1.0, 1.0, 3.0)},
+        "dissection, chest": {"dissection": True, "tortuosity": 2.0, "field_of_view": "chest"},
+        "child, abdomen": {"size": 0.55, "spacing": (0.6, 0.6, 1.0), "field_of_view": "abdomen"},
+    }
+    colours = np.array([(1.0, 1.0, 1.0), (0.8, 0.8, 0.8), *np.delete(colormaps["tab10"](range(10))[:, :3], 7, axis=0)])
+    figure = Figure(figsize=(9, 5.5), layout="constrained")
+    for seed, (axes, (title, settings)) in enumerate(zip(figure.subplots(1, 4), examples.items(), strict=True)):
+        phantom = make_phantom(seed, **{"spacing": (1.0, 1.0, 1.0), "roughness_mm": 0.4, **settings})
+        found = ndimage.rotate(split_branches(phantom.mask, spacing=phantom.spacing), -40, order=0)[:, ::-1]
+        depth = (found > 0).argmax(axis=1)
+        seen = np.take_along_axis(found, depth[:, None], axis=1)[:, 0]
+        slope = np.hypot(*np.gradient(ndimage.gaussian_filter(depth * 1.0, 0.8)))
+        image = colours[seen] * np.where(seen, 0.6 + 0.4 / np.hypot(1, slope), 1)[..., None]
+        image = image[ndimage.find_objects(np.sign(seen))[0]]
+        axes.imshow(image.swapaxes(0, 1), origin="lower", aspect=phantom.spacing[2] / phantom.spacing[0])
+        axes.set_title(f"{title}\n{found.max() - 1} branches", fontsize=10)
+        axes.set_anchor("N")
+        axes.axis("off")
+    figure.savefig(path, dpi=110)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=200, help="phantoms for each kind of slice")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    parser.add_argument("--picture", metavar="PNG", help="draw four examples instead")
     arguments = parser.parse_args()
+    if arguments.picture:
+        draw(arguments.picture)
+        return
     for slice_mm in (None, 5.0):
         report(range(arguments.first_seed, arguments.first_seed + arguments.count), slice_mm)
 
