@@ -213,6 +213,6 @@ def metric_named(name: str) -> Metric:
     percentile = re.fullmatch(r"hd(\d+(\.\d+)?)", name)
     if percentile and float(percentile[1]) <= 100:
         return _hausdorff(float(percentile[1]))
-    close = get_close_matches(name, CATALOGUE, n=1)
+    close = get_close_matches(name.removeprefix("val_"), CATALOGUE, n=1)
     fix = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(CATALOGUE)}, or hd0 to hd100."
     raise InputError(f"there is no metric {name!r}. {fix}")

@@ -183,6 +183,19 @@ def config_for(name: str | None, config: ConfigLike, settings: dict[str, Any]) -
     return load_config(config, **settings)
 
 
+# Arguments of MONAI, torchmetrics and MedPy, which people bring along.
+_OTHER_TOOLS = {
+    "include_background": "Drop it: the background is never scored.",
+    "num_classes": "Drop it: the labels are read from the masks.",
+    "percentile": "Drop it for HD95, or name the metric, such as 'hd90'.",
+    "ignore_empty": "See count_absent and empty_distance.",
+    "class_thresholds": "Use nsd_tolerance_mm.",
+    "symmetric": "Drop it: 'assd' is symmetric, and 'asd' is not.",
+    "voxelspacing": "Use spacing=.",
+    "connectivity": "Use neighbourhood=6, 18 or 26.",
+}
+
+
 def _suggestion(word: str, choices: list[str]) -> str:
     close = get_close_matches(word.strip().lower(), choices, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from {format_some(choices, 30)}."
@@ -194,7 +207,8 @@ def _explain(error: ValidationError, settings: Mapping[str, Any]) -> str:
     for problem in error.errors():
         key = str(problem["loc"][0]) if problem["loc"] else ""
         if problem["type"] == "extra_forbidden":
-            return f"there is no setting {key!r}. {_suggestion(key, ['preset', *EvalConfig.model_fields])}"
+            fix = _OTHER_TOOLS.get(key) or _suggestion(key, ["preset", *EvalConfig.model_fields])
+            return f"there is no setting {key!r}. {fix}"
         reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
         if not key:
             return reason

@@ -44,8 +44,9 @@ class TrainingCheckpoints:
         self._objects = {name: each.module if isinstance(each, wrappers) else each for name, each in objects.items()}
         self._objects |= {"trainer": trainer, "selection": selection}
         self._dropped: list[str] = []
+        self.training = False
         trainer.add_event_handler(Events.STARTED, self._start)
-        trainer.add_event_handler(Events.COMPLETED, self._explain)
+        trainer.add_event_handler(Events.COMPLETED, self._finish)
 
     @property
     def position(self) -> tuple[int, int]:
@@ -64,7 +65,7 @@ class TrainingCheckpoints:
             self._trainer.terminate()
 
     def _start(self) -> None:
-        trainer = self._trainer
+        trainer, self.training = self._trainer, True
         if place_in()[0] == 0:
             self._folder.check_writable()
         # Added now, it runs after every other handler, so a scheduler has stepped and the validation is in.
@@ -93,7 +94,8 @@ class TrainingCheckpoints:
             torch.save({name: each.state_dict() for name, each in self._objects.items()}, content)
             write_whole(path, content.getvalue())
 
-    def _explain(self) -> None:
+    def _finish(self) -> None:
+        self.training = False
         if self._dropped:  # The trainer was stopped within an epoch.
             self._write_last()
         if place_in()[0] == 0 and self._selection.history:

@@ -1,12 +1,14 @@
 """The handler for MONAI's evaluators and plain Ignite engines."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ignite.engine import Engine, Events
 
+from aortaseg_metrics.catalogue import CATALOGUE, metric_named
 from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
@@ -23,7 +25,7 @@ class AortaMetricsHandler:
     """Scores each run of an evaluator, as its key metric, an additional metric or a handler.
 
     It writes the score to `engine.state.metrics` under its name, `val_score` by default, and the other means flat
-    beside it as `val_dice` and so on. A name that ends in another metric, such as `val_hd95`, gets that metric.
+    beside it as `val_dice` and so on. A name that says another metric, such as `val_mean_dice`, gets that metric.
 
     Args:
         config: an `EvalConfig`, a mapping, a YAML path or a preset's name.
@@ -67,11 +69,16 @@ class AortaMetricsHandler:
     def attach(self, engine: Engine, name: str = "val_score") -> None:
         if self._name:
             raise InputError(f"this handler is already attached as {self._name!r}. Make one for each evaluator.")
-        endings = [metric for metric in self.config.metrics if f"_{name.lower()}".endswith(f"_{metric}")]
-        metric = max(endings, key=len, default="score")
-        if metric not in self.config.metrics:
-            raise InputError(f"the name {name!r} stands for the score. Add 'score' to the config's metrics.")
-        self._name, self._prefix = name, name[: -len(metric)] if endings else f"{name}_"
+        metric = _metric_meant(name, self.config.metrics)
+        state: Any = engine.state
+        is_key, compare = getattr(state, "key_metric_name", None) == name, getattr(engine, "metric_cmp_fn", None)
+        if is_key and compare and metric_named(metric).better != "higher" and compare(1.0, 0.0):
+            raise InputError(
+                f"MONAI keeps the highest {name!r}, which is the worst. Name the key metric 'val_score', or pass "
+                "metric_cmp_fn=operator.lt to the evaluator and key_metric_negative_sign=True to CheckpointSaver."
+            )
+        stem = re.fullmatch(rf"(.*[\W_]|){re.escape(metric)}", name)
+        self._name, self._prefix = name, stem[1] if stem else f"{name}_"
         self.selection.metric = metric
         engine.add_event_handler(Events.EPOCH_STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._add)
@@ -125,6 +132,8 @@ class AortaMetricsHandler:
         output: Any = engine.state.output
         if self.output_transform is not None:
             output = tuple(self.output_transform(output))
+        if isinstance(output, tuple) and len(output) == 2 and self._reader.pred_key is None:
+            output = dict(zip(("pred", "label"), output, strict=True))  # Ignite's convention.
         self._pass.add(output, engine.state.batch, engine.state.dataloader)
 
     def _finish(self, engine: Engine) -> None:
@@ -141,15 +150,19 @@ class AortaMetricsHandler:
         tables = {self._prefix + name: gathered.table(name) for name in self.config.metrics}
         details.update({key: table for key, table in tables.items() if key in self._own_keys})
         details[self._name] = tables[self._prefix + selection.metric]
+        # With keep_best, a run outside the training, as on a test set, is no epoch of it.
+        if not self._checkpoints or self._checkpoints.training:
+            self._select(state, results)
 
+    def _select(self, state: Any, results: Results) -> None:
+        selection = self.selection
         if self._checkpoints:
             epoch, step = self._checkpoints.position
             self._checkpoints.add(results)
         else:
-            # An evaluator that is not told the trainer's epoch always says 1.
-            untold = state.epoch == 1 and selection.history
-            epoch, step = selection.history[-1].epoch + 1 if untold else state.epoch, None
-            selection.update(results, epoch)
+            # An evaluator may run several times an epoch, or never be told the epoch. The step counts its runs.
+            epoch, step = state.epoch, len(selection.history) + len(selection.set_aside) + 1
+            selection.update(results, epoch, step)
         if folder := self._folder():
             folder.write_rows(results, "val", epoch, step)
             folder.write_outcome(selection, results, epoch, step)
@@ -157,6 +170,22 @@ class AortaMetricsHandler:
         if getattr(state, "key_metric_name", None) == self._name and best and best is not selection.history[-1]:
             # MONAI forgets these on a resume.
             state.best_metric, state.best_metric_epoch = best.means[selection.metric], best.epoch
+
+
+def _metric_meant(name: str, computed: Sequence[str]) -> str:
+    """The one metric that a name speaks of, or else the score."""
+    letters = re.sub(r"[\W_]", "", name.lower()).replace("hausdorff", "hd95" if "hd95" in computed else "hd")
+    words = set(re.split(r"[\W_]", name.lower()))
+    said = [
+        each
+        for each in {*computed, *CATALOGUE}
+        if each in words or (len(each) > 3 and each.replace("_", "") in letters)
+    ]
+    said = [each for each in said if each != "score" and not any(each in other and each != other for other in said)]
+    metric = said[0] if len(said) == 1 else "score"
+    if metric not in computed:
+        raise InputError(f"the name {name!r} stands for the metric {metric!r}. Add it to the config's metrics.")
+    return metric
 
 
 def _no_prediction(output: Any) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from pytorch_lightning import LightningModule, Trainer
 
 from aortaseg_metrics.config import ConfigLike, config_for
@@ -14,11 +13,10 @@ from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 
 from .lightning_bases import Callback
+from .lightning_log import SharedLog
 from .run_folder import RunFolder
 from .steps import Key, StepReader, describe
 from .validation import FlatValues, ValidationPass
-
-_IN_PROGRESS_BAR = "score"
 
 
 class AortaMetricsCallback(Callback):
@@ -70,6 +68,7 @@ class AortaMetricsCallback(Callback):
         self._results: list[Results] = []
         self._values: dict[tuple[str, int], FlatValues] = {}
         self._folder: RunFolder | None = None
+        self._log = SharedLog()
 
     @property
     def results(self) -> Results | None:
@@ -132,25 +131,19 @@ class AortaMetricsCallback(Callback):
             results.check_labels()
         self._passes, self._results = [], gathered
         stage = "test" if trainer.testing else "val"
-        # Under NCCL a synced tensor must be on the GPU. MPS has no float64.
-        dtype = torch.float32 if pl_module.device.type == "mps" else torch.float64
         for index, results in enumerate(gathered):
             values = self._values.setdefault((stage, index), FlatValues()).of(results)
-            tensors = torch.tensor(list(values.values()), dtype=dtype, device=pl_module.device)
-            for name, value in zip(values, tensors, strict=True):
-                # All ranks hold the same values. Their maximum is exact, and spares Lightning's advice to sync.
-                pl_module.log(
-                    self._key(stage, name, index),
-                    value,
-                    prog_bar=name == _IN_PROGRESS_BAR,
-                    reduce_fx="max",
-                    sync_dist=trainer.world_size > 1,
-                )
+            keyed = {self._key(stage, name, index): value for name, value in values.items()}
+            self._log.send(trainer, keyed, in_progress_bar=self._key(stage, "score", index))
             self._write(trainer, results, stage, index)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._log.note_others(trainer)
 
     on_test_epoch_start = on_validation_epoch_start
     on_test_batch_end = on_validation_batch_end
     on_test_epoch_end = on_validation_epoch_end
+    on_test_end = on_validation_end
 
     def _key(self, stage: str, name: str, loader: int) -> str:
         return f"{stage}_{name}{self.suffix}{_loader_suffix(loader)}"

@@ -118,6 +118,10 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
                 relocate(self.selection, str(trainer.ckpt_path), trainer.global_step, self._folders)
             self.selection.load_state_dict(trainer.strategy.broadcast(self.selection.state_dict()))
             self._publish()
+        elif trainer.global_step == 0:
+            # The same callback in a new run, as for the next fold: the earlier run's files are not this one's.
+            self.selection.history, self.selection.set_aside, self._folders, self.last_model_path = [], [], [], ""
+            self._publish()
         self._resumed = False
         if self._folder and str(self._folder.path) not in self._folders:
             self._folders.append(str(self._folder.path))
@@ -130,6 +134,7 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
             self._save(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        super().on_validation_end(trainer, pl_module)
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
         if self._monitored_loader >= len(self._results):

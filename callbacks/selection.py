@@ -81,7 +81,10 @@ class SelectionMonitor:
         if epoch is None:
             epoch = self.history[-1].epoch + 1 if self.history else 0
         step = None if step is None else int(step)
-        entry = Epoch(int(epoch), step, {name: float(value) for name, value in means.items()})
+        try:
+            entry = Epoch(int(epoch), step, {name: float(value) for name, value in means.items()})
+        except (TypeError, ValueError, RuntimeError):
+            raise InputError(f"the values are {values!r}. Pass a Results, a dict of numbers, or one number.") from None
         for index, earlier in enumerate(self.history):
             if (earlier.epoch, earlier.step) == (entry.epoch, entry.step):
                 if not earlier.lost and self._merit(earlier) >= self._merit(entry):

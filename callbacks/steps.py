@@ -13,7 +13,9 @@ Key = str | int
 """A key of a dict, or a position in a tuple."""
 
 _PREDICTION_KEYS = ("pred", "preds", "prediction", "predictions", "y_pred", "y_hat", "logits", "output", "outputs")
-_LABEL_KEYS = ("label", "labels", "target", "y", "seg", "mask")
+_RETURNED_LABEL_KEYS = ("label", "labels", "target", "y")
+# In what a step returns, the last two are as likely to be the prediction.
+_LABEL_KEYS = (*_RETURNED_LABEL_KEYS, "seg", "mask")
 _ID_KEYS = ("case_id", "case_ids", "id")
 
 
@@ -31,23 +33,34 @@ class StepReader:
         """None if there is none."""
         if self.pred_key is not None:
             return _named("pred_key", self.pred_key, output, batch)
-        if isinstance(output, tuple):
-            return next(filter(_is_image, output), None)
-        return output if _is_image(output) else _first(_PREDICTION_KEYS, output, batch, images=True)
+        if not _is_several(output):
+            return output if _is_image(output) else _first(_PREDICTION_KEYS, output, batch, images=True)
+        images, reference = list(filter(_is_image, output)), self.reference(output, batch)
+        others = [image for image in images if image is not reference]
+        if len(others) == 2 and _same_values(others[1], reference):
+            others.pop()
+        if len(others) > 1:
+            raise InputError(
+                f"the step returned {len(others)} images beside the reference, and any may be the prediction. Return "
+                "the prediction alone, or a dict with 'pred' and 'label'."
+            )
+        return next(iter(others), None)
 
     def reference(self, output: Any, batch: Any) -> Any:
         if self.label_key is not None:
             own = output if isinstance(self.label_key, str) else None
             return _named("label_key", self.label_key, own, batch)
-        returned = list(filter(_is_image, output)) if isinstance(output, tuple) else []
-        if len(returned) > 2 or (len(returned) == 2 and self.pred_key is not None):
-            returned = []
-        reference = returned[1] if len(returned) == 2 else _first(_LABEL_KEYS, output, batch, images=True)
-        if reference is None and _is_tuple(batch) and len(batch) > 1 and _is_image(batch[1]):
-            reference = batch[1]
-        if reference is None:
-            raise InputError(f"no reference was found in the batch, which is {describe(batch)}. Pass label_key=.")
-        return reference
+        in_tuple = _entry(batch, 1) if _is_tuple(batch) else None
+        returned = list(filter(_is_image, output)) if _is_several(output) else []
+        candidates = (
+            _first(_RETURNED_LABEL_KEYS, output, images=True),
+            _first(_LABEL_KEYS, batch, images=True),
+            in_tuple,
+            returned[1] if len(returned) == 2 else None,
+        )
+        for candidate in filter(_is_image, candidates):
+            return candidate
+        raise InputError(f"no reference was found in the batch, which is {describe(batch)}. Pass label_key=.")
 
     def details(self, reference: Any, batch: Any) -> dict[str, Any]:
         """The spacing and the ids, where the reference's own metadata is not to give them."""
@@ -84,6 +97,18 @@ def _is_decollated(value: Any) -> bool:
 def _is_tuple(value: Any) -> bool:
     """The default collation turns a tuple into a list."""
     return isinstance(value, tuple | list) and not _is_decollated(value)
+
+
+def _is_several(output: Any) -> bool:
+    """Things of different kinds, such as a loss and logits. A list of images alone is a decollated prediction."""
+    return isinstance(output, tuple) or (_is_tuple(output) and not all(map(_is_image, output)))
+
+
+def _same_values(image: Any, reference: Any) -> bool:
+    """As after `long()` or `squeeze(1)`."""
+    if not (isinstance(image, torch.Tensor) and isinstance(reference, torch.Tensor)):
+        return False
+    return image.numel() == reference.numel() and bool((image.flatten() == reference.flatten().to(image.device)).all())
 
 
 def _is_image(value: Any) -> bool:

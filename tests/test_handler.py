@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from pathlib import Path
 
 import numpy as np
@@ -54,11 +55,20 @@ def test_each_role_gives_millimetres(role, decollate):
     assert metrics["val_dice"] == (1 if role == "additional_metrics" else 0.75)
     assert {type(value) for value in metrics.values()} == {float}
     assert handler.results.cases.case.tolist() == ["s0", "s1", "s2"]
-    assert [entry.epoch for entry in handler.selection.history] == [1, 2]
+    assert [(entry.epoch, entry.step) for entry in handler.selection.history] == [(1, 1), (1, 2)]
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "beside"), [("val_mean_hd95", 2, "val_mean_dice"), ("aorta", SCORE, "aorta_dice")]
+    ("name", "value", "beside"),
+    [
+        ("val_mean_hd95", 2, "val_mean_dice"),
+        ("val/hd95", 2, "val/dice"),
+        ("val_hausdorff", 2, "val_hausdorff_dice"),
+        ("MeanDice", 0.75, "MeanDice_dice"),
+        ("val_dice_score", 0.75, "val_dice_score_dice"),
+        ("dice_hd95_score", SCORE, "dice_hd95_dice"),
+        ("aorta", SCORE, "aorta_dice"),
+    ],
 )
 def test_a_plain_ignite_engine_and_other_names(name, value, beside):
     engine = Engine(lambda engine, batch: (shifted(1)[None], shifted(0)[None]))
@@ -165,6 +175,26 @@ def test_a_kill_at_each_checkpoint_loses_nothing(tmp_path, monkeypatch):
             [0.25, 1, 0.5],
             2,
         )
+
+
+def test_a_run_after_the_training_changes_no_choice(tmp_path):
+    selection, evaluator = train(tmp_path, 1)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    evaluator.network.script = [shifted(0)]
+    evaluator.run()
+    assert (evaluator.state.metrics["val_dice"], selection.best.means["dice"]) == (1, 0.25)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def test_a_name_that_would_mislead_is_refused():
+    for name, message in (("val_hd95", "keeps the highest"), ("val_iou", "the metric 'iou'")):
+        with pytest.raises(InputError, match=message):
+            make_evaluator(Network(), val_loader(), key_val_metric={name: AortaMetricsHandler()})
+    network, key = Network(), {"val_hd95": AortaMetricsHandler()}
+    evaluator = make_evaluator(network, val_loader(), key_val_metric=key, metric_cmp_fn=operator.lt)
+    evaluator.run()
+    make_monai_trainer(network, evaluator, 3).run()
+    assert (evaluator.state.best_metric, evaluator.state.best_metric_epoch) == (0, 2)
 
 
 def test_patience_stops_the_trainer(tmp_path):

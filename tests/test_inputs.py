@@ -181,6 +181,15 @@ class TestSpacingInABatch:
             ([transforms.ResizeWithPadOrCrop((6, 12, 9)), transforms.RandFlip(1.0, 0)], 2.5),
             ([transforms.RandSpatialCrop((7, 7, 8)), transforms.Rotate90(spatial_axes=(1, 2))], 0.8),
             ([transforms.SpatialPad((9, 9, 12)), transforms.EnsureType(), transforms.AsDiscrete(to_onehot=2)], 2.5),
+            ([transforms.Zoom(2, mode="nearest", keep_size=False), transforms.CenterSpatialCrop(12)], 1.25),
+            (
+                [
+                    transforms.RandRotate90(0.0),
+                    transforms.Lambda(torch.clone),
+                    transforms.RandAffine(1.0, spatial_size=(10,) * 3, mode="nearest"),
+                ],
+                2.5,
+            ),
         ],
     )
     def test_it_follows_monais_transforms(self, load, steps, mm):
@@ -199,6 +208,43 @@ class TestSpacingInABatch:
         for changed in (torch.nn.functional.interpolate(refs, scale_factor=2), refs.permute(0, 1, 4, 3, 2)):
             with pytest.raises(InputError, match="spacing cannot be trusted"):
                 self.hd95(changed.as_tensor(), changed)
+
+    @pytest.mark.parametrize(
+        "last",
+        [
+            transforms.ToTensord("label"),
+            transforms.Rotate90d("label"),
+            transforms.Zoomd("label", 1.2, mode="nearest"),
+            transforms.Spacingd("label", (0.7, 0.8, 1.25), mode="nearest"),
+            transforms.RandCropByPosNegLabeld("label", "label", (4, 6, 10)),
+        ],
+    )
+    @pytest.mark.parametrize(
+        "change",
+        [
+            transforms.Transposed("label", (0, 3, 1, 2)),
+            transforms.Lambdad("label", lambda label: label.permute(0, 3, 1, 2)),
+            transforms.Lambdad("label", lambda label: label[..., ::2]),
+        ],
+    )
+    def test_a_stale_affine_is_refused_wherever_it_arose(self, load, last, change):
+        for steps in ([last, change], [transforms.ToTensord("label"), change, transforms.SpatialPadd("label", 30)]):
+            cases = transforms.Compose(steps)({"label": load(np.diag([*SPACING, 1]), mask=cube(size=20))})
+            ref = list_data_collate([cases])["label"]
+            with pytest.raises(InputError, match="spacing cannot be trusted"):
+                self.hd95(ref.as_tensor(), ref)
+
+    def test_lazy_transforms(self, load):
+        steps = transforms.Spacing((1, 1, 1.25), mode="nearest"), transforms.Flip(0), transforms.CenterSpatialCrop(7)
+        ref = transforms.Compose(steps, lazy=True)(load(np.diag([1, 1, 2.5, 1])))
+        assert self.hd95([ref.as_tensor().roll(1, -1)], [ref]) == [1.25]
+
+    def test_a_file_in_microns(self, tmp_path):
+        image = nibabel.Nifti1Image(cube(), np.diag([700, 700, 2500, 1]))
+        image.header.set_xyzt_units("micron", "sec")
+        nibabel.save(image, tmp_path / "small.nii")
+        ref = transforms.LoadImage(ensure_channel_first=True)(tmp_path / "small.nii")
+        assert self.hd95(batch_of(cube(1), cube(1)), list_data_collate([ref, ref])) == [2.5, 2.5]
 
     def test_a_collated_tuple(self):
         def arguments(count):

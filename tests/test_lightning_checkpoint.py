@@ -194,6 +194,14 @@ def test_other_settings_are_not_compared(tmp_path):
     assert (steps_in(checkpoint.best_model_path), steps_in(first.best_model_path)) == (3, 2)
 
 
+def test_one_callback_for_two_folds_keeps_the_best_of_each(tmp_path):
+    checkpoint, kept = AortaCheckpoint(report=False), []
+    for error in (2, 0, 1):
+        make_trainer(tmp_path, checkpoint).fit(scripted_module(script=[shifted(error)]), train_loader(), val_loader())
+        kept.append((checkpoint.best_model_path, dice_history(checkpoint)))
+    assert [(Path(path).exists(), history) for path, history in kept] == [(True, [dice] * 3) for dice in (0.5, 1, 0.75)]
+
+
 def test_a_second_run_in_one_folder_replaces_nothing(tmp_path):
     fit(tmp_path, own={"dirpath": tmp_path / "kept"})
     before = {path: path.read_bytes() for path in (tmp_path / "kept").iterdir()}

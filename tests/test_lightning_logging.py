@@ -79,7 +79,10 @@ def test_fit_logs_each_epoch_and_writes_its_rows(tmp_path, tree):
         (lambda batch: {"loss": torch.tensor(1.0), "logits": torch.cat([1 - PRED, PRED], 1)}, {}),
         (lambda batch: {"mine": PRED}, {"pred_key": "mine"}),
         (lambda batch: (torch.tensor(1.0), PRED), {}),
-        (lambda batch: (PRED, LABEL), {"spacing": SPACING}),
+        (lambda batch: [torch.tensor(1.0), PRED], {}),
+        (lambda batch: (PRED, batch["label"][:, 0].long()), {}),
+        (lambda batch: (batch["label"], PRED), {}),
+        (lambda batch: {"logits": PRED, "seg": PRED, "mask": PRED}, {}),
         (lambda batch: [{"pred": PRED[0], "label": loaded(REFERENCE, SPACING)}], {}),
         (lambda batch: batch.update(pred=PRED), {}),
         (lambda batch: torch.tensor(1.0), {"predict": lambda module, batch: PRED}),
@@ -89,6 +92,26 @@ def test_fit_logs_each_epoch_and_writes_its_rows(tmp_path, tree):
 def test_ways_to_hand_over_the_prediction(tmp_path, step, options):
     logged = validate(tmp_path, step, **options)
     assert (logged["val_dice"], logged["val_hd95"]) == (0.75, 2)
+
+
+def test_two_predictions_are_not_scored_against_each_other(tmp_path):
+    with pytest.raises(InputError, match="case s0: the step returned 2 images beside the reference"):
+        validate(tmp_path, lambda batch: (torch.tensor(1.0), torch.cat([1 - PRED, PRED], 1), PRED))
+
+
+@pytest.mark.parametrize("sanity_steps", [0, 1])
+@pytest.mark.parametrize("hook", ["validation_step", "on_validation_epoch_end"])
+def test_the_modules_own_key_is_left_alone(tmp_path, hook, sanity_steps):
+    def logging(self, *arguments):
+        self.log("val_dice", 0.125, batch_size=1)
+        return PRED
+
+    trainer = make_trainer(tmp_path, AortaCheckpoint(report=False), num_sanity_val_steps=sanity_steps)
+    with pytest.warns(UserWarning, match="your module logs val_dice too"):
+        trainer.fit(scripted_module(script=[shifted(1)], **{hook: logging}), train_loader(), val_loader())
+    logs = pd.read_csv(tmp_path / "lightning_logs/version_0/metrics.csv")
+    assert logs.val_dice.tolist() == [0.125] * 3
+    assert logs.val_dice_aortaseg.tolist()[1:] == [0.75] * 2
 
 
 def test_tuple_batches_with_spacing_and_ids(tmp_path):

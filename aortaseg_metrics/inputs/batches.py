@@ -17,8 +17,9 @@ from ..errors import InputError, format_some, naming_case
 from .arrays import Voxels, as_voxels, is_tensor, strides_of, transposed
 from .channels import read_prediction, read_reference
 from .layout import as_batches
-from .metadata import Metadata, as_affine, metadata_of, refuse_stale, unwrapped
+from .metadata import Metadata, as_affine, metadata_of, unwrapped
 from .spacing import Spacings
+from .staleness import refuse_stale
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,7 @@ class Sample:
         shape, affine = tuple(self.reference.shape[1:]), self.metadata.affine
         if affine is None:
             return Grid(shape, self.spacing, None, axes)
+        affine = np.vstack([affine[:3] * self.metadata.mm_per_unit, affine[3]])
         if self.spacing is None:
             refuse_stale(self.metadata, shape)
             return Grid.from_affine(shape, affine, axes)
@@ -149,7 +151,10 @@ def _case_arrays(
             for each, role in ((prediction, "prediction"), (reference, "reference"))
         )
         if len(predictions) != len(references):
-            raise InputError(f"there are {len(predictions)} predictions for {len(references)} references. Pair them.")
+            raise InputError(
+                f"there are {len(predictions)} predictions for {len(references)} references. Give one per case, and "
+                "of deep supervision's outputs only the one at full resolution."
+            )
         pairs, cases, batched = list(zip(predictions, references, strict=True)), len(references), False
     else:
         pairs = [(as_voxels(unwrapped(prediction), "prediction"), as_voxels(unwrapped(reference), "reference"))]

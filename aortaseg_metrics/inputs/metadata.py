@@ -20,6 +20,7 @@ class Metadata:
         ndim: the number of spatial axes, where known.
         loaded_shape: the shape in the file.
         operations: the transforms that MONAI has recorded since.
+        mm_per_unit: MONAI leaves the affine in the file's unit.
     """
 
     affine: Floats | None = None
@@ -27,6 +28,7 @@ class Metadata:
     path: str | None = None
     loaded_shape: tuple[int, ...] | None = None
     operations: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
+    mm_per_unit: float = 1.0
 
 
 def unwrapped(value: Any) -> Any:
@@ -69,7 +71,7 @@ def as_affine(matrix: Any) -> Floats:
 
 def _of_case(matrix: Floats, entry: Any, operations: Sequence[Mapping[str, Any]], shape: Sequence[int]) -> Metadata:
     loaded = entry("spatial_shape")
-    loaded_shape = None if loaded is None else _whole_numbers(loaded)
+    loaded_shape = None if loaded is None else whole_numbers(loaded)
     affine, ndim = as_affine(matrix), min(len(matrix) - 1, len(loaded_shape or matrix))
     path = entry("filename_or_obj")
     path = path if isinstance(path, str) else None
@@ -77,72 +79,33 @@ def _of_case(matrix: Floats, entry: Any, operations: Sequence[Mapping[str, Any]]
         return Metadata(path=path)
     if entry("space") == "LPS":
         affine = affine * [[-1], [-1], [1], [1]]
+    unit = mm_per_nifti_unit(entry("xyzt_units") or 0)
     # Without a file's shape, a 4×4 affine may be MONAI's default for a 2D image too.
-    return Metadata(affine, ndim if loaded_shape or ndim == 2 else None, path, loaded_shape, operations)
+    return Metadata(affine, ndim if loaded_shape or ndim == 2 else None, path, loaded_shape, operations, unit)
 
 
-def _whole_numbers(values: Any) -> tuple[int, ...]:
+def mm_per_nifti_unit(xyzt_units: Any) -> float:
+    """The low three bits say metres, mm or microns. Anything else is taken as mm."""
+    return {1: 1000.0, 3: 0.001}.get(int(xyzt_units) & 7, 1.0)
+
+
+def whole_numbers(values: Any) -> tuple[int, ...]:
     return tuple(int(value) for value in (values.tolist() if hasattr(values, "tolist") else values))
 
 
-def _steps(affine: Floats) -> Floats:
+def steps_of(affine: Floats) -> Floats:
     return np.asarray(np.linalg.norm(affine[:3, :3], axis=0))
 
 
 def _is_made_up(affine: Floats, operations: Sequence[Mapping[str, Any]], shape: Sequence[int]) -> bool:
     """Whether the affine began as the identity that MONAI gives to data without one."""
-    steps = _steps(affine)
+    steps = steps_of(affine)
     for operation in operations:
         if "src_affine" in operation.get("extra_info", {}):
-            steps = _steps(as_affine(operation["extra_info"]["src_affine"]))
+            steps = steps_of(as_affine(operation["extra_info"]["src_affine"]))
             break
         if operation.get("class") == "Resize":
-            before = _whole_numbers(operation["orig_size"])
+            before = whole_numbers(operation["orig_size"])
             steps = steps[: len(before)] * np.array(shape[-len(before) :]) / before
             break
     return bool((np.abs(steps - 1) < 1e-6).all())
-
-
-def refuse_stale(metadata: Metadata, shape: tuple[int, ...]) -> None:
-    """`interpolate`, `permute` and slicing change a MetaTensor's shape, and leave its affine as it was."""
-    if metadata.affine is None:
-        return
-    expected = _shape_after(metadata.operations[-1]) if metadata.operations else metadata.loaded_shape
-    if expected is not None and len(expected) == len(shape):
-        stale = expected != shape
-    else:
-        stale = bool(metadata.operations) and _covers_another_region(metadata.operations[-1], metadata.affine, shape)
-    if stale:
-        was = f"is for a grid of {format_shape(expected)}" if expected else "is for another grid"
-        raise InputError(
-            f"the reference is {format_shape(shape)}, but its affine {was}, so its spacing cannot be trusted. "
-            "interpolate, permute and slicing do not update it: use MONAI's transforms, or pass spacing=."
-        )
-
-
-def _shape_after(operation: Mapping[str, Any]) -> tuple[int, ...] | None:
-    """What a crop, pad or flip produced; None for the rest."""
-    info = operation.get("extra_info") or {}
-    if "crop_info" in info:
-        return _shape_after(info["pad_info"])
-    if "orig_size" not in operation or not ("cropped" in info or "padded" in info or "Flip" in operation["class"]):
-        return None
-    if "pad_info" in info:
-        return _shape_after(info["pad_info"])
-    sizes = np.array(_whole_numbers(operation["orig_size"]))
-    if "cropped" in info:
-        sizes -= np.reshape(_whole_numbers(info["cropped"]), (-1, 2)).sum(axis=1)
-    if "padded" in info:
-        sizes += [sum(_whole_numbers(sides)) for sides in info["padded"][-len(sizes) :]]
-    return _whole_numbers(sizes)
-
-
-def _covers_another_region(operation: Mapping[str, Any], affine: Floats, shape: tuple[int, ...]) -> bool:
-    """`Spacing` and `Orientation` keep the image's extent in the world."""
-    info = operation.get("extra_info") or {}
-    source = info.get("src_affine", info.get("original_affine"))
-    if source is None or operation.get("class") not in ("SpatialResample", "Orientation"):
-        return False
-    sizes, source = _whole_numbers(operation["orig_size"]), as_affine(source)
-    before, after = np.abs(source[:3, : len(sizes)]) @ sizes, np.abs(affine[:3, : len(shape)]) @ shape
-    return not np.allclose(before, after, rtol=0.02, atol=2 * max(*_steps(source), *_steps(affine)))

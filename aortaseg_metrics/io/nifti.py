@@ -13,10 +13,9 @@ from ..engine.grid import Floats
 from ..engine.scan import Array
 from ..errors import InputError
 from ..files import write_whole
+from ..inputs.metadata import mm_per_nifti_unit
 from .header import SLAB_BYTES, Header, Slabs, format_mm
 
-# By the low three bits of xyzt_units. Anything else is taken as mm.
-_MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _SILENT = logging.Logger("nibabel's header repairs", logging.CRITICAL + 1)
 
 
@@ -74,7 +73,7 @@ def _affine(header: Any, pixdim: Floats) -> tuple[Floats, tuple[str, ...]]:
     if not header["sform_code"] and not usable:
         raise InputError(f"its header gives a spacing of {format_mm(pixdim)} and no sform. Repair the header.")
     affine: Floats = header.get_best_affine().astype(np.float64)
-    unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    unit = mm_per_nifti_unit(header["xyzt_units"])
     affine[:3] *= unit
     steps = np.linalg.norm(affine[:3, : len(pixdim)], axis=0)
     if np.allclose(steps, pixdim * unit, rtol=1e-3, atol=0):
