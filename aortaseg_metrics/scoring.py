@@ -65,7 +65,7 @@ def score_case(
             prediction_labels=[label for label, mask in case.prediction.items() if mask],
             groups=dict(case.groups),
             notes=list(case.notes),
-            masks=replace(case, soft=None) if keep_masks else None,
+            masks=(replace(case, soft=None) if case.soft else case) if keep_masks else None,
         )
 
 

@@ -76,7 +76,7 @@ def first_epoch(seed: int, kind: str, labels: int, side: int = 192) -> Pair:
 
 
 def real_pairs() -> dict[str, Pair]:
-    """In Fortran order, as nibabel reads them. Only the labels that both masks have, since peers differ on the rest."""
+    """In C order, which mikan-rs needs, and with the labels that both masks have, since peers differ on the rest."""
     folder, pairs = os.environ.get("AORTASEG_TEST_DATA"), {}
     for name in ("s0327", "s0328") if folder else ():
         images = [
@@ -84,6 +84,6 @@ def real_pairs() -> dict[str, Pair]:
         ]
         pred, ref = (np.asarray(image.dataobj, np.uint8) for image in images)
         both = np.intersect1d(pred, ref)
-        pred, ref = (np.asfortranarray(each * np.isin(each, both)) for each in (pred, ref))
+        pred, ref = (np.ascontiguousarray(each * np.isin(each, both)) for each in (pred, ref))
         pairs[name] = Pair(pred[None], ref[None], (1.5, 1.5, 1.5))
     return pairs

@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage
 
 from aortaseg_metrics.engine import intervals, nearest
+from aortaseg_metrics.engine.box_tree import tree_distances
 from aortaseg_metrics.engine.components import components
 from aortaseg_metrics.engine.masks import Mask
 from aortaseg_metrics.engine.scan import NotALabelError, mask_of, scan_labels
@@ -129,10 +130,29 @@ def test_each_search_gives_the_exact_distances(seed):
     runs = targets.runs()
     swept = sweep_distances(queries.voxels(), runs, intervals.bounds(runs), spacing)
     np.testing.assert_allclose(np.sqrt(swept), expected, rtol=1e-12)
-    for rows in (48, 3000):
-        near = nearest._RowSearch(targets, spacing).within(queries.voxels(), rows)
-        np.testing.assert_allclose(np.sqrt(near[near >= 0]), expected[near >= 0], rtol=1e-12)
-        assert (near[expected <= min(spacing)] >= 0).all()
+    np.testing.assert_allclose(np.sqrt(tree_distances(queries.voxels(), runs, spacing)), expected, rtol=1e-12)
+    near = nearest._RowSearch(targets, spacing).within(queries.voxels(), rng.choice([48, 400]))
+    np.testing.assert_allclose(np.sqrt(near[near >= 0]), expected[near >= 0], rtol=1e-12)
+    assert (near[expected <= min(spacing)] >= 0).all()
+
+
+@pytest.mark.parametrize("shift", [1, 6, 25])
+def test_large_masks_pass_through_every_stage(shift):
+    targets = np.zeros((70, 90, 80), bool)
+    targets[5:40, 5:60, 5:70] = True
+    queries = np.roll(targets, (shift, shift), (0, 1)) & ~targets
+    queries[-1, -1, ::9] = True
+    expected = ndimage.distance_transform_edt(~targets, sampling=(1.1, 0.9, 2))[queries]
+    np.testing.assert_allclose(nearest.nearest_distances(mask_of(queries), mask_of(targets), (1.1, 0.9, 2)), expected)
+
+
+@pytest.mark.parametrize("count", [1, 2, 8, 9, 64, 65, 513])
+def test_the_tree_when_full_and_one_over_on_a_long_axis(count):
+    rng, shape = np.random.default_rng(count), (5, 7, 3000)
+    targets = np.stack(np.unravel_index(2 * rng.choice(np.prod(shape) // 2, count, replace=False), shape), axis=1)
+    queries = rng.integers(0, shape, (200, 3), np.int32)
+    found = tree_distances(queries, Mask.from_voxels(targets, shape).runs(), (1.0, 1.0, 1.0))
+    np.testing.assert_array_equal(found, ((queries[:, None] - targets) ** 2).sum(axis=2).min(axis=1))
 
 
 def test_nested_maps_from_many_threads_finish_in_order():

@@ -96,6 +96,17 @@ def test_one_nan_is_a_diverged_prediction(channels, dtype):
     assert set(rows(logits[None], batch_of(REF), prediction="logits").status) == {"diverged"}
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last_3d])
+def test_ties_and_infinities_fall_as_in_torch_argmax(layout, dtype):
+    choices = torch.tensor([-torch.inf, -1, 0, 2, torch.inf], dtype=dtype)
+    logits = choices[torch.randint(5, (1, 4, 9, 10, 11), generator=torch.Generator().manual_seed(0))]
+    logits = logits.contiguous(memory_format=layout)
+    assert DiceMetric()(logits, logits.argmax(1)) == 1
+    logits[0, 2, 4, 5, 6] = torch.nan
+    assert DiceMetric()(logits, logits.argmax(1)) == 0
+
+
 def test_labels_near_whole_numbers():
     assert am.dice(REF, REF - 1e-4 * (REF > 0)) == 1
     with pytest.raises(InputError, match=r"reference holds the value 0\.4"):
@@ -235,8 +246,12 @@ class TestSpacingInABatch:
                 self.hd95(ref.as_tensor(), ref)
 
     def test_lazy_transforms(self, load):
-        steps = transforms.Spacing((1, 1, 1.25), mode="nearest"), transforms.Flip(0), transforms.CenterSpatialCrop(7)
-        ref = transforms.Compose(steps, lazy=True)(load(np.diag([1, 1, 2.5, 1])))
+        steps = (
+            transforms.Spacing((1, 1, 1.25), mode="nearest"),
+            transforms.Flip(0),
+            transforms.CenterSpatialCrop((7, 7, 14)),
+        )
+        ref = transforms.Compose(steps, lazy=True, overrides={"mode": "nearest"})(load(np.diag([1, 1, 2.5, 1])))
         assert self.hd95([ref.as_tensor().roll(1, -1)], [ref]) == [1.25]
 
     def test_a_file_in_microns(self, tmp_path):

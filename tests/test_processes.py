@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from aortaseg_callbacks import AortaCheckpoint
 
 import aortaseg_metrics as am
-from aortaseg_callbacks import AortaCheckpoint
 from aortaseg_metrics import phantoms
 from aortaseg_metrics.branches.cache import references
 

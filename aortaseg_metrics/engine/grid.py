@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from .lazy import lazy
 from .masks import ALL_AXES, Mask, Shape, Spacing, permuted
 
 Floats = NDArray[np.float64]
@@ -41,12 +42,12 @@ class Grid:
     def ndim(self) -> int:
         return len(self.array_shape)
 
-    @property
+    @lazy
     def shape(self) -> Shape:
         """Of the masks."""
         return permuted((1, *self.array_shape)[-3:], self.axes)
 
-    @property
+    @lazy
     def spacing(self) -> Spacing:
         """Along the masks' axes. It is 1 where unknown, so check `array_spacing` before reporting mm."""
         steps = self.array_spacing or (1.0, 1.0, 1.0)

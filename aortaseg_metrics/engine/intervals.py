@@ -13,6 +13,7 @@ PADDING = 3
 
 # Truth tables for `combine`: bit 2·(in the first) + (in the second) says whether a cell is in the result.
 INTERSECTION, UNION, DIFFERENCE, EITHER_ALONE = 0b1000, 0b1110, 0b0100, 0b0110
+_BLOCK = 16
 
 
 @kernel
@@ -31,11 +32,26 @@ def combine(first: Edges, second: Edges, shift: int, table: int) -> Edges:
                 high = middle
     out = np.empty(len(first) + len(second) - j + 1, np.int64)
     while i < len(first) and j < len(second):
-        a, b = first[np.uint64(i)], second[np.uint64(j)] + shift
-        i += a <= b
-        j += b <= a
-        out[np.uint64(count)] = min(a, b)
-        count += ((table >> (2 * (i & 1) + (j & 1))) ^ count) & 1
+        # A block of edges that lies between two of the other's is kept or dropped whole.
+        if j + _BLOCK <= len(second) and second[np.uint64(j + _BLOCK - 1)] + shift < first[np.uint64(i)]:
+            if ((table >> (2 * (i & 1))) ^ (table >> (2 * (i & 1) + 1))) & 1:
+                for step in range(_BLOCK):
+                    out[np.uint64(count + step)] = second[np.uint64(j + step)] + shift
+                count += _BLOCK
+            j += _BLOCK
+        elif i + _BLOCK <= len(first) and first[np.uint64(i + _BLOCK - 1)] < second[np.uint64(j)] + shift:
+            if ((table >> (j & 1)) ^ (table >> (2 + (j & 1)))) & 1:
+                for step in range(_BLOCK):
+                    out[np.uint64(count + step)] = first[np.uint64(i + step)]
+                count += _BLOCK
+            i += _BLOCK
+        else:
+            for _ in range(min(_BLOCK, len(first) - i, len(second) - j)):
+                a, b = first[np.uint64(i)], second[np.uint64(j)] + shift
+                i += a <= b
+                j += b <= a
+                out[np.uint64(count)] = min(a, b)
+                count += ((table >> (2 * (i & 1) + (j & 1))) ^ count) & 1
     if table & 0b0100:
         for rest in range(i, len(first)):
             out[count] = first[rest]
@@ -45,6 +61,15 @@ def combine(first: Edges, second: Edges, shift: int, table: int) -> Edges:
             out[count] = second[rest] + shift
             count += 1
     return out[:count].copy()
+
+
+@kernel
+def erode(edges: Edges, shifts: Edges) -> Edges:
+    """The cells that are still inside after each of the shifts."""
+    result = edges
+    for shift in shifts:
+        result = combine(result, edges, shift, np.int64(INTERSECTION))
+    return result
 
 
 @kernel

@@ -59,7 +59,7 @@ class Mask:
         return len(self.edges) > 0
 
     def __and__(self, other: "Mask") -> "Mask":
-        return self._combined(other, intervals.INTERSECTION)
+        return self._combined(other, intervals.INTERSECTION) if self else self
 
     def __or__(self, other: "Mask") -> "Mask":
         return self._combined(other, intervals.UNION)
@@ -72,7 +72,7 @@ class Mask:
 
     @lazy
     def count(self) -> int:
-        return intervals.total_length(self.edges)
+        return intervals.total_length(self.edges) if self else 0
 
     @property
     def strides(self) -> Shape:
@@ -135,10 +135,7 @@ class Mask:
 
         Neighbours differ along at most `reach` of the `axes`: 1, 2 and 3 give the 6-, 18- and 26-neighbourhood.
         """
-        result = self
-        for shift in _neighbour_shifts(self.strides, reach, tuple(axes)):
-            result = result._combined(self, intervals.INTERSECTION, shift)
-        return result
+        return Mask(self.shape, intervals.erode(self.edges, _neighbour_shifts(self.strides, reach, tuple(axes))))
 
     def dilated(self, steps: int | Sequence[int] = 1) -> "Mask":
         """Grown by a box of this many voxels each way, per axis, within the image."""
@@ -189,7 +186,7 @@ def _cells(voxels: NDArray[np.integer[Any]], shape: Shape) -> Edges:
 
 
 @functools.lru_cache(maxsize=64)
-def _neighbour_shifts(strides: Shape, reach: int, axes: tuple[int, ...]) -> list[int]:
+def _neighbour_shifts(strides: Shape, reach: int, axes: tuple[int, ...]) -> Edges:
     """Shortest first: the steps along a run remove the most from a noisy mask."""
     steps = itertools.product((-1, 0, 1), repeat=len(axes))
     shifts = [
@@ -197,4 +194,4 @@ def _neighbour_shifts(strides: Shape, reach: int, axes: tuple[int, ...]) -> list
         for offset in steps
         if 0 < np.count_nonzero(offset) <= reach
     ]
-    return sorted(shifts, key=abs)
+    return np.array(sorted(shifts, key=abs), np.int64)

@@ -1,7 +1,7 @@
 """Exact distances from the voxels of one mask to the nearest voxel of another.
 
-Most voxels of a fair prediction are settled by looking at a few neighbouring rows. Those that stay far, as in
-the first epochs, go to a separable distance transform. Estimated costs decide when to switch.
+Most voxels of a fair prediction are settled by looking at a few neighbouring rows. Those that are farther go to a
+box tree if they are few, and to a separable distance transform if they are many, as in the first epochs.
 """
 
 import functools
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import intervals
+from .box_tree import tree_distances
 from .compiled import kernel
 from .intervals import Edges, Indices
 from .masks import Mask, Shape, Spacing
@@ -19,31 +20,38 @@ from .threads import parallel_map, spans
 
 Floats = NDArray[np.float64]
 
-_WINDOW_ROWS = (48, 400, 3000)
-_QUERIES_PER_TASK = 1 << 15
-# A step of the transform costs about as much as looking at this many rows.
-_ROWS_PER_SWEEP_STEP = 1.0
+_WINDOW_ROWS = (48, 400)
+# So few voxels take the small window unsampled, and then go on without the large one.
+_FEW = 4096
+_ROWS_PER_TASK = 1 << 19
+_SAMPLE = 64
+# In steps of the transform: what the tree costs to build for each run, and to search for each voxel.
+_TREE_STEPS_PER_RUN = 5
+_TREE_STEPS_PER_QUERY = 350
 
 
 def nearest_distances(queries: Mask, targets: Mask, spacing: Spacing) -> Floats:
     """In mm, for each voxel of `queries` in C order. Infinite if there is no target."""
     if not queries or not targets:
         return np.full(queries.count, math.inf)
-    voxels = queries.voxels()
-    search = _RowSearch(targets, spacing)
+    voxels, search = queries.voxels(), _RowSearch(targets, spacing)
     squared = np.empty(len(voxels))
     pending: Edges | slice = slice(None)
-    for window_rows in _WINDOW_ROWS:
-        if not search.beats_sweep(voxels, window_rows):
-            break
-        squared[pending] = found = search.within(voxels, window_rows)
-        unsettled = np.flatnonzero(found < 0)
-        if len(unsettled) == 0:
-            return np.sqrt(squared, out=squared)
-        pending = unsettled if isinstance(pending, slice) else pending[unsettled]
-        voxels = voxels[unsettled]
-    squared[pending] = sweep_distances(voxels, search.runs, search.box, spacing)
+    for rows in _WINDOW_ROWS:
+        if search.settles_most(voxels, rows) if len(voxels) > _FEW else rows == _WINDOW_ROWS[0]:
+            squared[pending] = found = search.within(voxels, rows)
+            unsettled = (found < 0).nonzero()[0]
+            if len(unsettled) == 0:
+                return np.sqrt(squared, out=squared)
+            voxels, pending = voxels[unsettled], unsettled if isinstance(pending, slice) else pending[unsettled]
+    squared[pending] = _far_distances(voxels, search.runs, search.box, spacing)
     return np.sqrt(squared, out=squared)
+
+
+def _far_distances(voxels: Indices, runs: Indices, box: Edges, spacing: Spacing) -> Floats:
+    if _TREE_STEPS_PER_RUN * len(runs) + _TREE_STEPS_PER_QUERY * len(voxels) < _sweep_steps(voxels, runs, box):
+        return tree_distances(voxels, runs, spacing)
+    return sweep_distances(voxels, runs, box, spacing)
 
 
 class _RowSearch:
@@ -55,26 +63,19 @@ class _RowSearch:
         self.box = intervals.bounds(self.runs)
         self.row_starts = _index_rows(self.runs, self.box)
 
-    def within(self, voxels: Indices, window_rows: int) -> Floats:
+    def within(self, voxels: Indices, rows: int) -> Floats:
         """Squared distances, negative where the window cannot prove the nearest."""
-        window = _window(self.shape, self.spacing, window_rows)
-        squared = np.empty(len(voxels))
+        window, squared = _window(self.shape, self.spacing, rows), np.empty(len(voxels))
 
         def search(part: slice) -> None:
             _search_rows(voxels[part], self.runs, self.row_starts, self.box, *window, self.spacing[2], squared[part])
 
-        parallel_map(search, spans(len(voxels), _QUERIES_PER_TASK * _WINDOW_ROWS[0] // window_rows))
+        parallel_map(search, spans(len(voxels), _ROWS_PER_TASK // rows))
         return squared
 
-    def beats_sweep(self, voxels: Indices, window_rows: int) -> bool:
-        """Try the window on a sample: it pays if it is cheap, or settles nearly everything for less."""
-        sweep_cost = _ROWS_PER_SWEEP_STEP * _sweep_steps(voxels, self.runs, self.box)
-        full_cost = len(voxels) * window_rows
-        if full_cost < sweep_cost / 4:
-            return True
-        sample = np.ascontiguousarray(voxels[:: len(voxels) // 64 + 1])
-        unsettled = np.count_nonzero(self.within(sample, window_rows) < 0) / len(sample)
-        return bool(unsettled < 0.5 and full_cost * (unsettled + 0.1) < sweep_cost)
+    def settles_most(self, voxels: Indices, rows: int) -> bool:
+        sample = np.ascontiguousarray(voxels[:: len(voxels) // _SAMPLE])
+        return bool(2 * np.count_nonzero(self.within(sample, rows) < 0) < len(sample))
 
 
 @functools.lru_cache(maxsize=32)

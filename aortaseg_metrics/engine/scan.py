@@ -22,6 +22,7 @@ LABEL_TOLERANCE = 0.01
 MAX_LABELS = 4096
 _MAX_LABEL_VALUE = 2**53
 _SLAB_BYTES = 1 << 23
+_SMALLEST_SLAB_BYTES = 1 << 20
 
 
 class NotALabelError(InputError):
@@ -42,10 +43,13 @@ def scan_labels(array: Array) -> dict[int, Mask]:
     order = ALL_AXES if array.flags.c_contiguous else memory_order(array.shape, array.strides)
     stored = array.transpose(order)
     plane_size = stored.shape[1] * stored.shape[2]
-    slabs = spans(len(stored), max(1, _SLAB_BYTES // max(1, plane_size * stored.itemsize)))
+    slab_bytes = min(_SLAB_BYTES, max(_SMALLEST_SLAB_BYTES, stored.nbytes // 4))
+    slabs = spans(len(stored), max(1, slab_bytes // max(1, plane_size * stored.itemsize)))
     changes = parallel_map(lambda slab: find_changes(stored[slab], slab.start * plane_size), slabs)
-    restore = [order.index(axis) for axis in ALL_AXES]
-    return {label: mask.transposed(restore) for label, mask in masks_from_changes(changes, stored.shape).items()}
+    masks = masks_from_changes(changes, stored.shape)
+    if order == ALL_AXES:
+        return masks
+    return {label: mask.transposed([order.index(axis) for axis in ALL_AXES]) for label, mask in masks.items()}
 
 
 def mask_of(array: Array) -> Mask:

@@ -89,14 +89,42 @@ def _tensor_argmax(channels: Any) -> Any:
 
 def _array_argmax(channels: NDArray[Any]) -> NDArray[np.int32]:
     kind = np.float64 if channels.itemsize == 8 else np.float32
-    largest = np.full(channels[0].size, -np.inf, kind)
-    labels = np.zeros(len(largest), np.int32)
-    for label, channel in enumerate(channels):
-        values = np.ascontiguousarray(channel, kind).reshape(-1)
+
+    def flat(array: NDArray[Any]) -> NDArray[Any]:
+        values = np.ascontiguousarray(array, kind).reshape(-1)
         values.flags.writeable = False  # One compiled version serves read-only and writable input.
-        if _keep_larger(values, largest, labels, np.int32(label)):
-            raise NotALabelError(math.nan)
+        return values
+
+    labels = np.zeros(channels[0].size, np.int32)
+    if channels.strides[0] == channels.itemsize:
+        invalid = _largest_of_each(flat(np.moveaxis(channels, 0, -1)), len(channels), labels)
+    else:
+        largest = np.full(len(labels), -np.inf, kind)
+        invalid = any(_keep_larger(flat(each), largest, labels, np.int32(at)) for at, each in enumerate(channels))
+    if invalid:
+        raise NotALabelError(math.nan)
     return labels
+
+
+@kernel
+def _largest_of_each(values: NDArray[Any], channels: int, labels: NDArray[np.int32]) -> bool:
+    """For channels that lie side by side in memory. Returns whether a value is NaN."""
+    label, invalid = 0, False
+    for voxel in range(len(labels)):
+        first = np.uint64(voxel * channels)
+        # The last voxel's label nearly always wins again, and counting its rivals needs no branch.
+        best, below = values[first + np.uint64(label)], np.int32(0)
+        for channel in range(np.uint64(channels)):
+            below = np.int32(below + np.int32(values[first + channel] < best))
+        if below != channels - 1:
+            label, best = 0, values[first]
+            for channel in range(channels):
+                value = values[first + np.uint64(channel)]
+                invalid |= value != value
+                if value > best:
+                    label, best = channel, value
+        labels[voxel] = label
+    return invalid
 
 
 @kernel
