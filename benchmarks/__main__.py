@@ -1,6 +1,7 @@
 """Run the benchmarks and print their tables. It stops where a peer's values differ from ours."""
 
 import argparse
+import logging
 import platform
 import random
 import warnings
@@ -35,6 +36,7 @@ def main() -> None:
     parser.add_argument("--slow", action="store_true", help="also run peers that need minutes for one input")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)
     packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
     machine = f"{thread_count()} threads, {platform.machine()}, Python {platform.python_version()}"
     print(f"Seed {options.seed}, {machine}, {packages}")

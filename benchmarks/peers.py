@@ -69,7 +69,7 @@ PEERS: dict[str, Callable[[Pair], Values]] = {"exacta": by_exacta, "mikan-rs": b
 
 
 def check(own: Values, other: Values, name: str) -> None:
-    """mikan-rs has a surface of its own, so only its Dice can agree."""
+    """mikan-rs gives another ASSD than the other tools, so only its Dice is compared."""
     compared = 1 if name == "mikan-rs" else len(NAMES)
     if not np.allclose(own[:compared], other[:compared], rtol=1e-4):
         raise SystemExit(f"{name} gives {other} for {NAMES}, and we give {own}.")

@@ -75,7 +75,7 @@ def run(seed: int, epochs: int) -> _Choices:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--epochs", type=int, default=16)
     options = parser.parse_args()
     warnings.simplefilter("ignore")

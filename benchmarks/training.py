@@ -1,7 +1,6 @@
 """Each interface on one input, and the share of a real validation epoch that the metrics take."""
 
 import functools
-import logging
 import tempfile
 import time
 from collections.abc import Callable
@@ -37,8 +36,6 @@ class _Module(pl.LightningModule):
 
 
 def _validate(predict: Callable[[Any], Any], batches: list[Any], *callbacks: pl.Callback) -> None:
-    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
-    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
         trainer = pl.Trainer(
             accelerator="cpu",
@@ -124,7 +121,6 @@ def validation_epoch(seed: int, slow: bool) -> None:
         metrics: Any = {"val_score": AortaMetricsHandler(spacing=spacing)} if scored else None
         inferer: Any = lambda image, network: run_network(image, trained)  # noqa: E731
         evaluator = SupervisedEvaluator("cpu", batches, unet, 3, inferer=inferer, key_val_metric=metrics)
-        evaluator.logger.setLevel(logging.ERROR)
         evaluator.run()
 
     def clocked(epoch: Callable[[bool, bool], None], trained: bool, scored: bool) -> tuple[float, float]:

@@ -19,6 +19,8 @@ from .lightning_bases import ModelCheckpoint
 from .lightning_callback import AortaMetricsCallback
 from .selection import SelectionMonitor
 
+_OTHER_TRIGGERS = ("every_n_epochs", "train_time_interval", "save_on_train_epoch_end", "save_on_exception")
+
 
 class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
     """A `ModelCheckpoint` that logs what `AortaMetricsCallback` does and keeps the best `val_score`.
@@ -54,6 +56,11 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         report: bool = True,
         **options: Any,
     ) -> None:
+        if triggers := [key for key in _OTHER_TRIGGERS if key in options]:
+            raise InputError(
+                f"AortaCheckpoint saves after each validation, and has no {triggers[0]}. Set how often the Trainer "
+                "validates, or add a ModelCheckpoint after it."
+            )
         super().__init__(config, **options)
         monitor = monitor or self._key("val", "score", 0)
         parts = re.fullmatch(rf"val_(.+?){re.escape(self.suffix)}(?:_dataloader_(\d+))?", monitor)
@@ -94,6 +101,8 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
                 "AortaCheckpoint first in callbacks=[…], or use AortaMetricsCallback to log alone."
             )
         ModelCheckpoint.setup(self, trainer, pl_module, stage)
+        if "://" not in str(self.dirpath):
+            self.dirpath = os.path.realpath(str(self.dirpath))  # A resume may start in another working folder.
         super().setup(trainer, pl_module, stage)
         self._fitting, self._unsaved = stage == "fit", None
 

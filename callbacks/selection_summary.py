@@ -11,6 +11,7 @@ Epoch = Any
 """A `selection.Epoch`."""
 
 _SHOWN = ("score", "dice", "hd95", "assd", "branch_detection_rate")
+_TICKS_MM = (0, 1, 3, 10, 30, 100, 300, 1000)
 _MARKS = (("#0072B2", "-"), ("#E69F00", "--"), ("#009E73", ":"))
 
 
@@ -53,7 +54,10 @@ def curves_png(history: Sequence[Epoch], choices: Mapping[str, Epoch]) -> bytes:
         panel.plot([getattr(entry, axis) for entry in history], values, ".-", color="0.2")
         panel.set_ylabel(metric_named(name).label, fontsize=8)
         if metric_named(name).unit == "mm":
+            # The first epochs are hundreds of mm off, and the last ones differ by tenths.
             panel.set_yscale("symlog", linthresh=1)
+            panel.set_yticks(_TICKS_MM, map(str, _TICKS_MM))
+            panel.set_ylim(0, 1.3 * max([1, *filter(math.isfinite, values)]))
         for (chooser, entry), (colour, style) in zip(choices.items(), _MARKS, strict=False):
             label = f"best {metric_named(chooser).title}"
             panel.axvline(getattr(entry, axis), color=colour, linestyle=style, label=label)

@@ -1,6 +1,7 @@
 """The demo and every file in example_configs, for one short epoch."""
 
 import json
+import logging
 import os
 import shlex
 import subprocess
@@ -30,7 +31,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_demo_learns_and_reloads(capsys):
+def test_the_demo_learns_and_reloads(capsys, request):
+    request.addfinalizer(lambda: logging.disable(logging.NOTSET))
     demo(["--epochs", "2"])
     logs = pd.read_csv("demo_output/version_0/metrics.csv").dropna(subset="val_score")
     assert logs.val_dice.iloc[1] > 0.5

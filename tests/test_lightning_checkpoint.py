@@ -66,7 +66,11 @@ def test_top_k_and_another_monitor(tmp_path):
     checkpoint, _ = fit(tmp_path, script=script, max_epochs=5, own={"save_top_k": 2, "monitor": "val_hd95"})
     assert {steps_in(path): score.item() for path, score in checkpoint.best_k_models.items()} == {4: 0, 2: 2}
     assert len(list(Path(checkpoint.dirpath).iterdir())) == 3
-    for options, message in (({"monitor": "val_loss"}, "Choose from val_dice"), ({"mode": "min"}, "keep the worst")):
+    for options, message in (
+        ({"monitor": "val_loss"}, "Choose from val_dice"),
+        ({"mode": "min"}, "keep the worst"),
+        ({"every_n_epochs": 2}, "add a ModelCheckpoint"),
+    ):
         with pytest.raises(InputError, match=message):
             AortaCheckpoint(**options)
 
@@ -240,6 +244,17 @@ def test_lightnings_own_callbacks_and_schedulers(tmp_path, tree, options, steps,
     assert steps_in(ours.best_model_path) == steps_in(theirs.best_model_path) == 2 * stride
     assert steps_in(ours.last_model_path) == 6 * stride
     assert trainer.optimizers[0].param_groups[0]["lr"] == 0.5 ** (4 // steps)
+
+
+def test_state_of_format_version_1_loads():
+    checkpoint = AortaCheckpoint(save_top_k=2)
+    saved = torch.load(Path(__file__).parent / "stored/checkpoint_v1.ckpt", weights_only=True)
+    checkpoint.load_state_dict(saved["callbacks"][checkpoint.state_key])
+    assert dice_history(checkpoint) == [0.25, 1, 0.5]
+    assert (Path(checkpoint.best_model_path).name, checkpoint.best_model_score) == (
+        "epoch=1-step=2-val_score=1.0000.ckpt",
+        1,
+    )
 
 
 def test_fast_dev_run_writes_nothing(tmp_path):

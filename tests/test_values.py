@@ -139,10 +139,25 @@ def test_count_metrics_by_hand():
     ref, pred = voxels((10, 10, 10), np.s_[0, :4]), voxels((10, 10, 10), np.s_[0, 1:7])
     agreement, chance = 0.96, 0.04 * 0.06 + 0.96 * 0.94
     expected = {
-        "tp": 30, "fp": 30, "fn": 10, "tn": 930, "dice": 0.6, "iou": 3 / 7, "voe": 4 / 7, "precision": 0.5,
-        "recall": 0.75, "specificity": 93 / 96, "false_positive_rate": 3 / 96, "accuracy": 0.96, "rvd": 0.5,
-        "balanced_accuracy": (0.75 + 93 / 96) / 2, "kappa": (agreement - chance) / (1 - chance), "ravd": 0.5,
-        "reference_volume_ml": 0.24, "prediction_volume_ml": 0.36, "volume_error_ml": 0.12,
+        "tp": 30,
+        "fp": 30,
+        "fn": 10,
+        "tn": 930,
+        "dice": 0.6,
+        "iou": 3 / 7,
+        "voe": 4 / 7,
+        "precision": 0.5,
+        "recall": 0.75,
+        "specificity": 93 / 96,
+        "false_positive_rate": 3 / 96,
+        "accuracy": 0.96,
+        "rvd": 0.5,
+        "balanced_accuracy": (0.75 + 93 / 96) / 2,
+        "kappa": (agreement - chance) / (1 - chance),
+        "ravd": 0.5,
+        "reference_volume_ml": 0.24,
+        "prediction_volume_ml": 0.36,
+        "volume_error_ml": 0.12,
     }
     assert am.evaluate_case(pred, ref, spacing=(1, 2, 3), metrics=list(expected)).means == pytest.approx(expected)
     assert am.rvd(ref, pred) == pytest.approx(-1 / 3)

@@ -82,7 +82,7 @@ def evaluate(
             write_report(results, out / REPORT)
     if results.records:  # After the files, since a closed pipe ends the program here.
         print_results(results)
-    print(f"The results are in {out}.")
+    print(f"The results are in {out}." + (f" Open {out / REPORT}" if report and results.records else ""))
     failed = list(results.failures)
     if results.raters:
         failed += [f"{name} (second rater)" for name in results.raters.failures]

@@ -78,16 +78,17 @@ def _search(
         start, stop, best = nearest, nearest + 1, np.inf
         waiting[0], bounds[0], count = 0, 0.0, 1
         while True:
-            for node in range(np.uint64(start), np.uint64(stop)):
+            for child in range(start, stop):
+                node = np.uint64(child)
                 planes = max(boxes[node, 0] - plane, plane - boxes[node, 3], 0) * plane_mm
                 rows = max(boxes[node, 1] - row, row - boxes[node, 4], 0) * row_mm
                 columns = max(boxes[node, 2] - column, column - boxes[node, 5], 0) * column_mm
                 squared = planes * planes + rows * rows + columns * columns
                 if squared < best:
                     if start >= first_leaf:
-                        best, nearest = squared, np.int64(node)
+                        best, nearest = squared, child
                     else:
-                        waiting[count], bounds[count] = node, squared
+                        waiting[count], bounds[count] = child, squared
                         count += 1
             while count and bounds[count - 1] >= best:
                 count -= 1

@@ -68,7 +68,7 @@ def erode(edges: Edges, shifts: Edges) -> Edges:
     """The cells that are still inside after each of the shifts."""
     result = edges
     for shift in shifts:
-        result = combine(result, edges, shift, np.int64(INTERSECTION))
+        result = combine(result, edges, shift, INTERSECTION)
     return result
 
 

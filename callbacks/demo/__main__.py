@@ -28,10 +28,10 @@ class EpochTable(pl.Callback):
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m aortaseg_callbacks.demo", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("demo_output"), help="folder for logs and checkpoints")
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=16)
     options = parser.parse_args(argv)
     # Lightning's tips and advice on data loaders would bury the table.
-    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+    logging.disable(logging.INFO)
     warnings.filterwarnings("ignore", module="pytorch_lightning")
 
     pl.seed_everything(0, verbose=False)
