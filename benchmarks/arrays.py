@@ -28,8 +28,9 @@ def _inputs(seed: int) -> Iterator[tuple[str, Pair, int, Collection[str]]]:
     yield "96³ patch", workloads.patch(seed), 10, ()
     yield "32 slices of 512²", workloads.slices(seed), 3, ()
     for kind in KINDS:
-        yield f"192³, {kind}", workloads.first_epoch(seed, kind, 1), 2, ("mikan-rs",) * (kind == KINDS[0])
-        yield f"192³, {kind}, 23 labels", workloads.first_epoch(seed, kind, 23), 2, ("mikan-rs", "MONAI")
+        slow = ["mikan-rs"] if kind == "20% noise" else []
+        yield f"192³, {kind}", workloads.first_epoch(seed, kind, 1), 2, slow
+        yield f"192³, {kind}, 23 labels", workloads.first_epoch(seed, kind, 23), 2, ["MONAI", *slow]
 
 
 def against_peers(seed: int, slow: bool) -> None:
@@ -37,7 +38,9 @@ def against_peers(seed: int, slow: bool) -> None:
     for title, pair, target, slow_peers in _inputs(seed):
         values, own, seconds = ours(pair), seconds_of(functools.partial(ours, pair)), {}
         for name, peer in PEERS.items():
-            if (slow or name not in slow_peers) and (name != "mikan-rs" or len(pair.spacing) == 3):
+            # mikan-rs has no 2D, and crashes on a mask that fills the image.
+            fails = name == "mikan-rs" and (len(pair.spacing) == 2 or pair.pred.all())
+            if (slow or name not in slow_peers) and not fails:
                 seconds[name], theirs = timed(functools.partial(peer, pair))
                 check(values, theirs, name)
         ratio = min(seconds.values()) / own
