@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench study
+.PHONY: demo test bounds lint bench study
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m aortaseg_callbacks.demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# Numba's cache does not know of this setting, so the kernels are compiled into a folder of their own.
+bounds: $(VENV)/.test
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds $(BIN)/python -m pytest $(addprefix tests/test_,engine.py values.py inputs.py split.py)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,9 +13,10 @@ import numpy as np
 from aortaseg_metrics import evaluate_folders
 from aortaseg_metrics.phantoms import make_phantom, roughen_wall
 
+from .timing import heading, timed
+
 SHAPE, SPACING = (512, 512, 640), (0.7, 0.7, 1.0)
 CASES, PHANTOMS = 24, 2
-REPEATS = 2
 METRICS = "dice,hd95,assd"
 
 
@@ -30,15 +30,6 @@ def write_cohort(folder: Path) -> None:
             nib.Nifti1Image(labels, phantom.affine).to_filename(first)
             for copy in copies:
                 shutil.copy(first, copy)
-
-
-def best_seconds(action: Callable[[], object]) -> float:
-    seconds = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        action()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds)
 
 
 def command(*arguments: str | Path) -> None:
@@ -69,11 +60,11 @@ def main() -> None:
             "the same, one case at a time": lambda: score(1),
             "the same as a command, with Python's start": score_by_command,
         }
-        seconds = {title: best_seconds(action) for title, action in actions.items()}
-    print(f"| {CASES} pairs of {'×'.join(map(str, SHAPE))}, 23 labels | seconds | ratio to nibabel |\n|---|---|---|")
+        seconds = {title: timed(action, fewest=2)[0] for title, action in actions.items()}
+    heading(f"{CASES} pairs of {'×'.join(map(str, SHAPE))}, 23 labels", "seconds", "ratio to nibabel")
     for title, taken in seconds.items():
         print(f"| {title} | {taken:.2f} | {taken / seconds['nibabel, reading alone']:.2f} |")
-    print(f"| `aortaseg-metrics --help` | {best_seconds(lambda: command('--help')):.2f} | |")
+    print(f"| `aortaseg-metrics --help` | {timed(lambda: command('--help'))[0]:.2f} | |")
 
 
 if __name__ == "__main__":

@@ -8,10 +8,10 @@ _SECONDS_PER_TIMING = 1.5
 _MOST_REPEATS = 30
 
 
-def timed(action: Callable[[], Any]) -> tuple[float, Any]:
+def timed(action: Callable[[], Any], fewest: int = 1) -> tuple[float, Any]:
     """The best of as many runs as fit in a short while, and the result. What is slow runs once."""
     seconds: list[float] = []
-    while sum(seconds) < _SECONDS_PER_TIMING and len(seconds) < _MOST_REPEATS:
+    while len(seconds) < fewest or (sum(seconds) < _SECONDS_PER_TIMING and len(seconds) < _MOST_REPEATS):
         start = time.perf_counter()
         result = action()
         seconds.append(time.perf_counter() - start)
@@ -21,7 +21,7 @@ def timed(action: Callable[[], Any]) -> tuple[float, Any]:
 def seconds_of(action: Callable[[], Any]) -> float:
     """After a first run that compiles and fills caches."""
     action()
-    return timed(action)[0]
+    return timed(action, fewest=3)[0]
 
 
 def ms(seconds: float) -> str:

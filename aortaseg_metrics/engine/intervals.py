@@ -60,7 +60,7 @@ def combine(first: Edges, second: Edges, shift: int, table: int) -> Edges:
         for rest in range(j, len(second)):
             out[count] = second[rest] + shift
             count += 1
-    return out[:count].copy()
+    return out[:count] if 4 * count > 3 * len(out) else out[:count].copy()
 
 
 @kernel
@@ -81,9 +81,8 @@ def total_length(edges: Edges) -> int:
 
 
 @kernel
-def decode_runs(edges: Edges, row_stride: int, plane_stride: int) -> Indices:
-    """One (plane, row, start, stop) per interval."""
-    runs = np.empty((len(edges) // 2, 4), np.int32)
+def decode_runs(edges: Edges, row_stride: int, plane_stride: int, runs: Indices) -> None:
+    """One (plane, row, start, stop) per interval. The caller allocates, since NumPy asks for huge pages."""
     plane = row = row_start = 0
     for run in range(len(runs)):
         start = edges[2 * run]
@@ -93,19 +92,16 @@ def decode_runs(edges: Edges, row_stride: int, plane_stride: int) -> Indices:
             row_start = plane * plane_stride + row * row_stride
         runs[run, 0], runs[run, 1] = plane, row
         runs[run, 2], runs[run, 3] = start - row_start, edges[2 * run + 1] - row_start
-    return runs
 
 
 @kernel
-def expand_runs(runs: Indices, count: int) -> Indices:
+def expand_runs(runs: Indices, voxels: Indices) -> None:
     """One (plane, row, column) per voxel."""
-    voxels = np.empty((count, 3), np.int32)
     voxel = 0
     for run in range(len(runs)):
         for column in range(runs[run, 2], runs[run, 3]):
             voxels[voxel, 0], voxels[voxel, 1], voxels[voxel, 2] = runs[run, 0], runs[run, 1], column
             voxel += 1
-    return voxels
 
 
 @kernel

@@ -85,11 +85,15 @@ class Mask:
     def runs(self) -> Indices:
         """(n, 4): plane, row, first column, last column plus one."""
         plane_stride, row_stride, _ = self.strides
-        return intervals.decode_runs(self.edges, row_stride, plane_stride)
+        runs = np.empty((len(self.edges) // 2, 4), np.int32)
+        intervals.decode_runs(self.edges, row_stride, plane_stride, runs)
+        return runs
 
     def voxels(self) -> Indices:
         """(count, 3) indices in C order."""
-        return intervals.expand_runs(self.runs(), self.count)
+        voxels = np.empty((self.count, 3), np.int32)
+        intervals.expand_runs(self.runs(), voxels)
+        return voxels
 
     def cells(self) -> Edges:
         """Each voxel's index in the padded grid that `edges` refers to."""
