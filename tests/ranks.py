@@ -115,6 +115,9 @@ def spread(folder):
         found["5"]["means handler, partitioned"] = outcome(evaluate(DataLoader(part), saver))
         found["5"]["means class, unsharded"] = outcome(with_class(DataLoader(cases(5, named=True))))
         found["others"] = others(folder, rank, options)
+    # Gloo can abort a process that exits with its group still open.
+    dist.barrier()
+    dist.destroy_process_group()
     return found
 
 

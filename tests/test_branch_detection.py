@@ -110,6 +110,12 @@ def test_a_vessel_followed_further_still_counts(comb):
     assert components(comb, short).means["branch_detection_rate"] == 1
 
 
+def test_a_flood_detects_nothing_at_any_iou(comb):
+    table = components(np.ones_like(comb), comb, branch_iou=0.05).branches
+    assert (table.iou > 0.05).all()
+    assert not table.detected.any()
+
+
 def test_trunk_only_and_branches_only(comb):
     pred = comb.copy()
     pred[20:, :, :30] = 0
