@@ -115,9 +115,6 @@ def spread(folder):
         found["5"]["means handler, partitioned"] = outcome(evaluate(DataLoader(part), saver))
         found["5"]["means class, unsharded"] = outcome(with_class(DataLoader(cases(5, named=True))))
         found["others"] = others(folder, rank, options)
-    # Gloo can abort a process that exits with its group still open.
-    dist.barrier()
-    dist.destroy_process_group()
     return found
 
 
@@ -151,3 +148,7 @@ def spawn(folder):
 if __name__ == "__main__":
     job, folder = {"spread": spread, "spawn": spawn}[sys.argv[1]], Path(sys.argv[2])
     (folder / f"{os.environ.get('RANK', 0)}.json").write_text(json.dumps(job(folder)))
+    if dist.is_initialized():
+        # Now and then gloo hangs or aborts while a process takes its group down, so that step is left out.
+        dist.barrier()
+        os._exit(0)

@@ -70,7 +70,7 @@ def test_training_goes_on_after_a_signal(tmp_path, name):
         return checkpoint
 
     child = multiprocessing.get_context("fork").Process(
-        target=fit, kwargs={"on_validation_batch_start": stop_in_the_third_epoch}
+        target=fit, kwargs={"on_validation_batch_start": stop_in_the_third_epoch}, daemon=True
     )
     child.start()
     child.join(200)
