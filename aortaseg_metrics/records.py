@@ -62,10 +62,14 @@ class CaseRecord:
         missed = sum(not branch["detected"] for branch in self.branches) / max(1, len(self.branches))
         return (math.fsum(values) / len(values) if values else 1.0) - missed / 2
 
+    def rank(self) -> tuple[float, str]:
+        """The key that sorts cases worst first, and equals by name."""
+        return self.quality(), self.name
+
 
 def keep_worst_masks(records: Sequence[CaseRecord], count: int = PICTURED_CASES) -> list[CaseRecord]:
     """Drop the masks of all but the worst cases, and return those, worst first."""
-    holding = sorted((each for each in records if each.masks), key=lambda each: (each.quality(), each.name))
+    holding = sorted((each for each in records if each.masks), key=CaseRecord.rank)
     for record in holding[count:]:
         record.masks = None
     return holding[:count]

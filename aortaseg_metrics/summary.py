@@ -32,12 +32,19 @@ def bootstrap_counts(cases: int) -> Floats:
     return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(np.float64)
 
 
+def resampled_means(numerators: Floats, denominators: Floats, counts: Floats) -> Floats:
+    """The macro mean of each resample. A structure that a resample lacks is left out of it."""
+    infinite = np.isinf(numerators)  # Times a count of 0, it would give NaN.
+    sums = np.where(counts @ infinite > 0, np.inf, counts @ np.where(infinite, 0, numerators))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.asarray(np.nanmean(sums / (counts @ denominators), axis=1))
+
+
 def interval(numerators: Floats, denominators: Floats, counts: Floats) -> tuple[float, float]:
     """The 95% percentile interval of the mean over columns of Σ numerator / Σ denominator over cases (rows)."""
     if np.count_nonzero(denominators.any(axis=1)) < 2 or not np.isfinite(numerators).all():
         return math.nan, math.nan
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A resample may lack a structure.
-        means = np.nanmean((counts @ numerators) / (counts @ denominators), axis=1)
+    means = resampled_means(numerators, denominators, counts)
     low, high = np.percentile(means[~np.isnan(means)], (2.5, 97.5))
     return float(low), float(high)
 

@@ -11,7 +11,7 @@ from .selection import Epoch, SelectionMonitor
 
 
 def add_and_rank(
-    selection: SelectionMonitor, results: Results, epoch: int, step: int | None
+    selection: SelectionMonitor, results: Results, epoch: int, step: int
 ) -> tuple[Epoch | None, list[str]]:
     """Returns the new entry if its weights are to be saved, and the files that fall out of the top."""
     before = {id(entry): entry for entry in selection.history}
@@ -31,13 +31,10 @@ def relocate(selection: SelectionMonitor, resumed_from: str, step: int, folders:
     resumed = Path(resumed_from).absolute()
 
     def missing() -> list[Epoch]:
-        for entry in selection.history:
-            if entry.path and "://" not in entry.path and not Path(entry.path).exists():
-                beside = resumed.with_name(Path(entry.path).name)
-                entry.path = str(beside) if beside.exists() else entry.path
-        return [
-            each for each in selection.history if each.path and "://" not in each.path and not Path(each.path).exists()
-        ]
+        for entry in filter(_is_gone, selection.history):
+            if (beside := resumed.with_name(Path(entry.path).name)).exists():
+                entry.path = str(beside)
+        return list(filter(_is_gone, selection.history))
 
     record = Path(folders[-1]) / "selection.json" if folders else None
     if missing() and record and record.exists():
@@ -59,6 +56,10 @@ def relocate(selection: SelectionMonitor, resumed_from: str, step: int, folders:
     if any(entry.lost for entry in selection.history):
         for entry in selection.history:
             entry.lost = not entry.path
+
+
+def _is_gone(entry: Epoch) -> bool:
+    return bool(entry.path) and "://" not in entry.path and not Path(entry.path).exists()
 
 
 def _scores(selection: SelectionMonitor) -> list[tuple[int, int | None, str]]:

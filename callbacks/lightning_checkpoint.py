@@ -107,8 +107,7 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         self._fitting, self._unsaved = stage == "fit", None
 
     def state_dict(self) -> dict[str, Any]:
-        own = {"dirpath": str(self.dirpath), "selection": self.selection.state_dict(), "folders": self._folders}
-        return super().state_dict() | own
+        return super().state_dict() | {"selection": self.selection.state_dict(), "folders": self._folders}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Testing the best checkpoint must not rewind a finished run to that epoch."""

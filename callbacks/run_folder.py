@@ -26,9 +26,9 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"{self.path} cannot be written ({error.strerror}). Pass another out=.") from None
 
-    def write_rows(self, results: Results, folder: str, epoch: int, step: int | None) -> None:
+    def write_rows(self, results: Results, folder: str, epoch: int, step: int) -> None:
         """The per-case and per-branch rows of one validation during training."""
-        stem = f"epoch={epoch}" + ("" if step is None else f"-step={step}")
+        stem = f"epoch={epoch}-step={step}"
         with _training_goes_on():
             write_csv(self.path / folder / f"{stem}-cases.csv", results.case_rows(), ("case", "structure", "status"))
             if branches := results.branch_rows():
@@ -40,7 +40,7 @@ class RunFolder:
         with _training_goes_on():
             save_results(results, next(self.path / each for each in names if not (self.path / each).exists()))
 
-    def write_outcome(self, selection: SelectionMonitor, results: Results, epoch: int, step: int | None) -> None:
+    def write_outcome(self, selection: SelectionMonitor, results: Results, epoch: int, step: int) -> None:
         """The selection so far, and the results of this validation if it is the best."""
         best, metric = selection.best, selection.metric
         with _training_goes_on():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.compiled import kernel
-from ..engine.masks import Mask, Shape, Spacing, padded_strides, permuted
+from ..engine.masks import Mask, Shape, Spacing, permuted
 from ..engine.nearest import nearest_distances
 from .graph import Floats, Indices
 
@@ -45,26 +45,19 @@ class Pose:
         return cls(mask.shape, corner, shape, flips, tuple(sorted(range(3), key=keys.__getitem__)))
 
     def apply(self, mask: Mask) -> Mask:
-        return moved(mask, -self.corner, self.box_shape).flipped(self.flips).transposed(self.axes)
+        return mask.moved(-self.corner, self.box_shape).flipped(self.flips).transposed(self.axes)
 
     def undo(self, mask: Mask) -> Mask:
-        return moved(mask.transposed(np.argsort(self.axes).tolist()).flipped(self.flips), self.corner, self.image_shape)
-
-
-def moved(mask: Mask, offset: Integers, shape: Shape) -> Mask:
-    """`mask` shifted into an image of another shape, which must hold all of it."""
-    runs = mask.runs() + offset[[0, 1, 2, 2]].astype(np.int64)
-    strides = padded_strides(shape)
-    return Mask(shape, (runs[:, :1] * strides[0] + runs[:, 1:2] * strides[1] + runs[:, 2:]).ravel())
+        return mask.transposed(np.argsort(self.axes).tolist()).flipped(self.flips).moved(self.corner, self.image_shape)
 
 
 def closed(mask: Mask, steps: Integers) -> Mask:
     """`mask` with every gap filled that a box of `steps` voxels each way does not fit into."""
-    grown = moved(mask, steps + 1, permuted((mask.shape + 2 * steps + 2).tolist(), range(3))).dilated(steps.tolist())
+    grown = mask.moved(steps + 1, permuted((mask.shape + 2 * steps + 2).tolist(), range(3))).dilated(steps.tolist())
     for axis in range(3):
         for _ in range(steps[axis]):
             grown = grown.eroded(axes=(axis,))
-    return moved(grown, -steps - 1, mask.shape)
+    return grown.moved(-steps - 1, mask.shape)
 
 
 def depths_in(mask: Mask, part: Mask, spacing: Spacing) -> Floats:

@@ -48,6 +48,12 @@ class Mask:
         return Mask(shape, intervals.join_cells(np.sort(_cells(voxels, shape))))
 
     @staticmethod
+    def from_runs(runs: NDArray[np.integer[Any]], shape: Shape) -> "Mask":
+        """From (n, 4) as `runs()` gives them, in any order and with either end first."""
+        wide, (plane_stride, row_stride, _) = runs.astype(np.int64), padded_strides(shape)
+        return Mask(shape, np.sort(wide[:, :1] * plane_stride + wide[:, 1:2] * row_stride + wide[:, 2:], axis=None))
+
+    @staticmethod
     def union(masks: Iterable["Mask"], shape: Shape) -> "Mask":
         level = [mask for mask in masks if mask] or [Mask.empty(shape)]
         while len(level) > 1:
@@ -174,14 +180,17 @@ class Mask:
         """As `numpy.flip`."""
         if len(axes) == 0:
             return self
-        runs = self.runs().astype(np.int64)
+        runs = self.runs()
         for axis in axes:
             if axis == 2:
                 runs[:, 2:] = self.shape[2] - runs[:, 2:]
             else:
                 runs[:, axis] = self.shape[axis] - 1 - runs[:, axis]
-        row_starts = runs[:, :1] * self.strides[0] + runs[:, 1:2] * self.strides[1]
-        return Mask(self.shape, np.sort(row_starts + runs[:, 2:], axis=None))
+        return Mask.from_runs(runs, self.shape)
+
+    def moved(self, offset: Shape | NDArray[np.integer[Any]], shape: Shape) -> "Mask":
+        """Shifted into an image of another shape, which must hold all of it."""
+        return Mask.from_runs(self.runs() + np.array([*offset, offset[2]]), shape)
 
 
 def _cells(voxels: NDArray[np.integer[Any]], shape: Shape) -> Edges:

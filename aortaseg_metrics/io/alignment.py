@@ -11,7 +11,6 @@ from ..engine.masks import Mask, Shape, permuted
 from ..engine.scan import Array, mask_of
 from ..errors import format_shape
 from .header import Geometry, format_mm
-from .runs import shifted
 
 # Headers round: the steps of an affine may differ by this many mm, or this share of a voxel if that is less.
 _STEP_TOLERANCE_MM = 2e-3
@@ -41,7 +40,7 @@ class Placement:
 
     def of_mask(self, mask: Mask, target: Geometry) -> Mask:
         turned = mask.transposed(self.axes).flipped(self.flips)
-        return turned if self.fills(target) else shifted(turned, self.start, target.mask_shape)
+        return turned if self.fills(target) else turned.moved(self.start, target.mask_shape)
 
     def of_channels(self, channels: Array) -> Array:
         """A view, for a grid that fills the other."""
@@ -94,7 +93,7 @@ def resampled(mask: Mask, source: Geometry, target: Geometry) -> Mask:
     dense = affine_transform(
         mask.to_array(box), back[:3, :3], offset, _triple(stop - start), order=0, mode="grid-constant"
     )
-    return shifted(mask_of(dense), _triple(start), target.mask_shape)
+    return mask_of(dense).moved(_triple(start), target.mask_shape)
 
 
 def count_outside(mask: Mask, source: Geometry, target: Geometry) -> int:

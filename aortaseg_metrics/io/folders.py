@@ -146,7 +146,7 @@ class _Run:
     def _restore_masks(self, records: list[CaseRecord], cases: list[CaseFiles], config: EvalConfig, count: int) -> None:
         """Records of an earlier run have no masks, so the worst are read again."""
         files = {each.name: each for each in cases}
-        for record in sorted(records, key=lambda each: (each.quality(), each.name))[:count]:
+        for record in sorted(records, key=CaseRecord.rank)[:count]:
             if record.masks is None:
                 with suppress(InputError):  # A file that has changed since only costs its picture.
                     record.masks = replace(

@@ -18,12 +18,12 @@ from ..branches.matching import BRANCH_COLUMNS
 from ..case import Case, Masks
 from ..config import EvalConfig
 from ..engine.grid import Grid
+from ..engine.masks import Mask
 from ..engine.scan import Array
 from ..errors import InputError
 from ..files import write_csv, write_json, write_whole
 from ..records import CaseRecord
 from ..results import Results
-from .runs import mask_of_runs
 from .volumes import PathLike
 
 FORMAT_VERSION = 1
@@ -162,7 +162,7 @@ def _unpacked(packed: dict[str, Any], arrays: Mapping[str, Array]) -> Results:
         shape, spacing, affine, axes = case["grid"]
         grid = Grid(tuple(shape), spacing and tuple(spacing), affine and np.array(affine), tuple(axes))
         masks: dict[str, Any] = {
-            side: {label: mask_of_runs(arrays[f"runs_{number}"], grid.shape) for label, number in case[side]}
+            side: {label: Mask.from_runs(arrays[f"runs_{number}"], grid.shape) for label, number in case[side]}
             for side in ("prediction", "reference")
         }
         case.update(masks, grid=grid, notes=tuple(case["notes"]))

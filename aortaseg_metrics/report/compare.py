@@ -23,7 +23,7 @@ from ..io.store import load_results
 from ..means import macro_structures
 from ..records import CaseRecord, Row
 from ..results import Results
-from ..summary import bootstrap_counts, case_terms, case_values
+from ..summary import bootstrap_counts, case_terms, case_values, resampled_means
 from .formats import NO_VALUE, Table, counted, number, table_path, write_tables
 from .tables import badness, heading, with_metrics
 
@@ -147,7 +147,7 @@ def _differences(metric: str, terms: Mapping[str, tuple[Floats, Floats]]) -> lis
     """Means are those that each run reports, and the same draws of cases serve all runs."""
     cases = len(next(iter(terms.values()))[0])
     counts = np.vstack([np.ones(cases), bootstrap_counts(cases)])
-    means = {run: _resampled_means(*each, counts) for run, each in terms.items()}
+    means = {run: resampled_means(*each, counts) for run, each in terms.items()}
     rows = []
     for a, b in itertools.combinations(terms, 2):
         change, *resampled = _change(means[a], means[b])
@@ -159,14 +159,6 @@ def _differences(metric: str, terms: Mapping[str, tuple[Floats, Floats]]) -> lis
         row: Row = {"metric": metric, "a": a, "b": b, "n": cases, "mean_a": means[a][0], "mean_b": means[b][0]}
         rows.append(row | {"difference": change, "ci_low": low, "ci_high": high, "p": p})
     return rows
-
-
-def _resampled_means(numerators: Floats, denominators: Floats, counts: Floats) -> Floats:
-    """The macro mean of each resample. A structure that a resample lacks is left out of it."""
-    infinite = np.isinf(numerators)  # Times a count of 0, it would give NaN.
-    sums = np.where(counts @ infinite > 0, np.inf, counts @ np.where(infinite, 0, numerators))
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return np.asarray(np.nanmean(sums / (counts @ denominators), axis=1))
 
 
 def _change(before: Floats, after: Floats) -> Floats:

@@ -121,10 +121,7 @@ class Exhibit:
         return {row["branch"] for row in self.record.branches if row["origin_z_mm"] > lowest}
 
 
-def worst_first(results: Results) -> list[CaseRecord]:
-    return sorted(results.records, key=lambda record: (record.quality(), record.name))
-
-
 def exhibits_of(results: Results) -> list[Exhibit]:
     """The worst cases that still have their masks. However many have, only a few are measured again."""
-    return [Exhibit(record, results.config) for record in [r for r in worst_first(results) if r.masks][:PICTURED_CASES]]
+    holding = sorted((record for record in results.records if record.masks), key=CaseRecord.rank)
+    return [Exhibit(record, results.config) for record in holding[:PICTURED_CASES]]

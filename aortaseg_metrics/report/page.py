@@ -78,7 +78,7 @@ def _contents(results: Results, limits: Thresholds) -> dict[str, Any]:
         }
         for index, record in enumerate(results.records)
     ]
-    cases.sort(key=lambda case: (case["record"].quality(), case["record"].name))
+    cases.sort(key=lambda case: case["record"].rank())
     by_structure, methods = summaries(shown), methods_text(results)
     groups = [by for by in results.group_names if 1 < len(results.groups(by)) <= _MOST_GROUPS]
     return {
