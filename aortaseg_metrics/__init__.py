@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .config import EvalConfig as EvalConfig
     from .config import load_config as load_config
     from .errors import InputError as InputError
-    from .evaluate import evaluate_case as evaluate_case
+    from .functional import evaluate_case as evaluate_case
     from .functional import split_branches as split_branches
     from .results import Results as Results
 
@@ -18,19 +18,19 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `aortaseg-metrics --help` need not wait for Numba.
 _MODULES = {
-    "CATALOGUE": "catalogue",
+    "CATALOGUE": "config.catalogue",
     "EvalConfig": "config",
     "InputError": "errors",
     "Results": "results",
     "diagnose": "report.diagnosis",
-    "evaluate_case": "evaluate",
+    "evaluate_case": "functional",
     "evaluate_folders": "io.folders",
     "load_config": "config",
-    "load_results": "io.store",
-    "save_results": "io.store",
+    "load_results": "results.store",
+    "save_results": "results.store",
     "split_branches": "functional",
-    "compare": "report.compare",
-    "sweep_thresholds": "report.sweep",
+    "compare": "analysis.comparison",
+    "sweep_thresholds": "analysis.thresholds",
     "write_report": "report.page",
 }
 

@@ -1,6 +1,6 @@
 """The error for input that cannot be scored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -26,3 +26,7 @@ def format_some(items: Sequence[object], limit: int = 12) -> str:
     """List the first items, and count the rest."""
     listed = ", ".join(str(item) for item in items[:limit])
     return listed if len(items) <= limit else f"{listed} and {len(items) - limit} more"
+
+
+def format_mm(values: Iterable[float], separator: str = "×") -> str:
+    return separator.join(f"{value + 0.0:.6g}" for value in values)

@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .ignite_handler import AortaMetricsHandler as AortaMetricsHandler
-    from .lightning_callback import AortaMetricsCallback as AortaMetricsCallback
-    from .lightning_checkpoint import AortaCheckpoint as AortaCheckpoint
+    from .ignite.handler import AortaMetricsHandler as AortaMetricsHandler
+    from .lightning.callback import AortaMetricsCallback as AortaMetricsCallback
+    from .lightning.checkpoint import AortaCheckpoint as AortaCheckpoint
     from .selection import SelectionMonitor as SelectionMonitor
 
 # Names load on first use, so that one framework does not import the other.
 _MODULES = {
-    "AortaCheckpoint": "lightning_checkpoint",
-    "AortaMetricsCallback": "lightning_callback",
-    "AortaMetricsHandler": "ignite_handler",
+    "AortaCheckpoint": "lightning.checkpoint",
+    "AortaMetricsCallback": "lightning.callback",
+    "AortaMetricsHandler": "ignite.handler",
     "SelectionMonitor": "selection",
 }
 __all__ = ["AortaCheckpoint", "AortaMetricsCallback", "AortaMetricsHandler", "SelectionMonitor"]

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from aortaseg_metrics.errors import InputError
-from aortaseg_metrics.files import write_csv
-from aortaseg_metrics.io.store import load_results, save_results
 from aortaseg_metrics.results import Results
+from aortaseg_metrics.results.store import load_results, save_results
+from aortaseg_metrics.results.writing import write_csv
 
 from .selection import SelectionMonitor
 

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from aortaseg_metrics.catalogue import metric_named
 from aortaseg_metrics.config import ConfigLike, EvalConfig, load_config
+from aortaseg_metrics.config.catalogue import metric_named
 from aortaseg_metrics.errors import InputError
-from aortaseg_metrics.files import write_json, write_whole
+from aortaseg_metrics.results.writing import write_json, write_whole
 
 from .selection_summary import curves_png, explanation
 

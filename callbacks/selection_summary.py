@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aortaseg_metrics.catalogue import metric_named
+from aortaseg_metrics.config.catalogue import metric_named
 
 Epoch = Any
 """A `selection.Epoch`."""

@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from aortaseg_metrics.catalogue import metric_named
 from aortaseg_metrics.config import EvalConfig
+from aortaseg_metrics.config.catalogue import metric_named
 from aortaseg_metrics.errors import InputError, format_some, naming_case
 from aortaseg_metrics.inputs.batches import case_names
 from aortaseg_metrics.results import Results
-from aortaseg_metrics.training.cohort import Cohort, place_in
+from aortaseg_metrics.training.accumulator import Accumulator, place_in
 from aortaseg_metrics.training.padding import padding_in_batch
 
 from .steps import StepReader
@@ -23,22 +23,22 @@ class ValidationPass:
     def __init__(
         self, config: EvalConfig, reader: StepReader, no_prediction: Callable[[Any], str], *, pictures: bool
     ) -> None:
-        self.cohort = Cohort(config, pictures=pictures)
+        self.accumulator = Accumulator(config, pictures=pictures)
         self._reader, self._no_prediction, self._batches = reader, no_prediction, 0
 
     def add(self, output: Any, batch: Any, loader: Any) -> None:
         """Under several processes bad input waits for the gather, which raises it on every rank."""
-        if self.cohort.error:
+        if self.accumulator.error:
             return
         try:
             self._add(output, batch, loader)
         except InputError as error:
             if place_in()[1] == 1:
                 raise
-            self.cohort.error = str(error)
+            self.accumulator.error = str(error)
 
     def _add(self, output: Any, batch: Any, loader: Any) -> None:
-        reader, number = self._reader, str(len(self.cohort.entries))
+        reader, number = self._reader, str(len(self.accumulator.entries))
         with naming_case(number):
             reference = reader.reference(output, batch)
             details = reader.details(reference, batch)
@@ -46,7 +46,7 @@ class ValidationPass:
             prediction = reader.prediction(output, batch)
             if prediction is None:
                 raise InputError(self._no_prediction(output))
-        entries = self.cohort.add(prediction, reference, **details)
+        entries = self.accumulator.add(prediction, reference, **details)
         padding = padding_in_batch(loader, self._batches, len(entries))
         if padding is not None:
             for index, entry in enumerate(entries):

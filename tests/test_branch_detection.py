@@ -8,7 +8,8 @@ from scipy import ndimage
 
 import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
-from aortaseg_metrics.branches import cache, sources
+from aortaseg_metrics.anatomy import cache
+from aortaseg_metrics.scoring import branch_sources as sources
 
 from .cases import real_mask, real_pair
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import aortaseg_metrics as am
+from aortaseg_metrics.analysis.comparison import holm
 from aortaseg_metrics.cli import analysis
-from aortaseg_metrics.report.compare import holm
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from aortaseg_metrics import EvalConfig, InputError, load_config
-from aortaseg_metrics.presets import PRESETS
+from aortaseg_metrics.config.presets import PRESETS
 
 YAML = "structures:\n  主动脉: 1\n  iliacs: [7, 8]\nmetrics: dice, HD95\n"
 

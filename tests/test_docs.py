@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from aortaseg_metrics import CATALOGUE, EvalConfig
-from aortaseg_metrics.branches.matching import BRANCH_COLUMNS
+from aortaseg_metrics.scoring.branch_match import BRANCH_COLUMNS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}

@@ -10,9 +10,9 @@ from scipy import ndimage
 from aortaseg_metrics.engine import intervals, nearest
 from aortaseg_metrics.engine.box_tree import tree_distances
 from aortaseg_metrics.engine.components import components
+from aortaseg_metrics.engine.distance_transform import sweep_distances
 from aortaseg_metrics.engine.masks import Mask
 from aortaseg_metrics.engine.scan import NotALabelError, mask_of, scan_labels
-from aortaseg_metrics.engine.sweep import sweep_distances
 from aortaseg_metrics.engine.threads import parallel_map
 from aortaseg_metrics.errors import InputError
 

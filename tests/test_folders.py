@@ -16,7 +16,7 @@ import pytest
 from aortaseg_metrics import InputError, evaluate_case, evaluate_folders, load_results
 from aortaseg_metrics.io import folders
 from aortaseg_metrics.phantoms import make_phantom, remove_branch, roughen_wall
-from aortaseg_metrics.records import PICTURED_CASES
+from aortaseg_metrics.scoring.record import PICTURED_CASES
 
 from .test_io_support import AFFINE, blocks, cohort, dice_of, save, score
 

@@ -5,7 +5,7 @@ import pytest
 
 from aortaseg_metrics import InputError
 from aortaseg_metrics.io import manifest as manifests
-from aortaseg_metrics.io.cohort import find_cohort
+from aortaseg_metrics.io.case_list import find_case_list
 
 from .test_io_support import blocks, cohort, dice_of, failure_of, save, score, segments
 
@@ -15,7 +15,7 @@ def paired(folder, predictions, references, missing=None, **others):
         for name in names.split():
             (path := folder / side / name).parent.mkdir(parents=True, exist_ok=True)
             path.touch()
-    return find_cohort({"prediction": folder / "pred", "reference": folder / "ref", **others}, missing, ())
+    return find_case_list({"prediction": folder / "pred", "reference": folder / "ref", **others}, missing, ())
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ CLEAN = "case,prediction,reference,centre\n001,pred/a.nii.gz,ref/a.nii.gz,北京
 
 def listed(folder, text, **folders):
     (folder / "cases.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return find_cohort({"manifest": folder / "cases.csv", **folders}, None, ()).cases
+    return find_case_list({"manifest": folder / "cases.csv", **folders}, None, ()).cases
 
 
 @pytest.mark.parametrize(

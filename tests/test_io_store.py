@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from aortaseg_metrics import InputError, Results, evaluate_case, load_results, save_results
-from aortaseg_metrics.io import store
 from aortaseg_metrics.phantoms import make_phantom, remove_branch
+from aortaseg_metrics.results import store
 
 from .test_io_support import QUICK, blocks
 

@@ -14,7 +14,7 @@ from monai.metrics import CumulativeIterationMetric
 from torchmetrics import MetricCollection
 
 import aortaseg_metrics as am
-from aortaseg_metrics import InputError, pair
+from aortaseg_metrics import InputError
 from aortaseg_metrics.metrics import (
     AortaMetrics,
     ASSDMetric,
@@ -25,6 +25,7 @@ from aortaseg_metrics.metrics import (
     NSDMetric,
     SingleMetric,
 )
+from aortaseg_metrics.scoring import pair
 
 from .cases import REAL_CASES, batch_of, cube, expected_rows, real_pair, voxels
 

@@ -13,7 +13,7 @@ from aortaseg_callbacks import AortaCheckpoint
 
 import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
-from aortaseg_metrics.branches.cache import references
+from aortaseg_metrics.anatomy.cache import references
 
 from .training import make_trainer, scripted_module, steps_in, train_loader, val_loader
 

@@ -8,11 +8,11 @@ import pytest
 from scipy import ndimage
 
 from aortaseg_metrics import split_branches
-from aortaseg_metrics.branches.centreline import trace_centreline
-from aortaseg_metrics.branches.split import split_tree
+from aortaseg_metrics.anatomy.centreline import trace_centreline
+from aortaseg_metrics.anatomy.split import split_tree
 from aortaseg_metrics.engine.masks import Mask
 from aortaseg_metrics.phantoms import add_islands, add_noise, break_branch, make_phantom
-from aortaseg_metrics.phantoms.grid import Grid
+from aortaseg_metrics.phantoms.canvas import Grid
 from aortaseg_metrics.phantoms.tubes import Tube, paint_tube
 from benchmarks.split_accuracy import is_one_to_one, settings_of
 
@@ -285,7 +285,7 @@ def test_a_centreline_has_one_tree_per_piece_rooted_at_the_start():
 
 @pytest.mark.parametrize("share", [0.0, 0.2, 1.0])
 def test_noise_and_floods_are_traced_through_a_bounded_number_of_points(share, monkeypatch):
-    monkeypatch.setattr("aortaseg_metrics.branches.centreline._MOST_NODES", 2000)
+    monkeypatch.setattr("aortaseg_metrics.anatomy.centreline._MOST_NODES", 2000)
     array = np.random.default_rng(0).random((50, 60, 70)) < share
     centreline = trace_centreline(as_mask(array), MM)
     assert (0 < len(centreline.voxels) <= 2000) == (share > 0)

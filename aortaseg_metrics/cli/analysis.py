@@ -18,11 +18,11 @@ def report(
     ] = None,
 ) -> None:
     """Write the HTML report of saved results."""
-    from ..io.store import load_results
     from ..report.formats import table_path, write_tables
     from ..report.page import write_report
     from ..report.patterns import load_thresholds
     from ..report.tables import main_table
+    from ..results.store import load_results
 
     thresholds = load_thresholds(
         {key.strip(): value for key, _, value in (each.partition("=") for each in limit or ())}
@@ -46,7 +46,7 @@ def compare(
     out: Annotated[Path | None, typer.Option(help="Save the tables, as .csv, .md, .tex or .txt.")] = None,
 ) -> None:
     """Compare models case by case: paired differences, Wilcoxon tests and mean ranks."""
-    from ..report.compare import compare as compare_runs
+    from ..analysis.comparison import compare as compare_runs
 
     comparison = compare_runs(results, metrics=metrics, structure=structure)
     typer.echo(str(comparison))
@@ -68,7 +68,7 @@ def sweep(
     ] = None,
 ) -> None:
     """Score probability maps at a range of thresholds, and name the best."""
-    from ..report.sweep import sweep_thresholds
+    from ..analysis.thresholds import sweep_thresholds
 
     try:
         levels = None if thresholds is None else [float(each) for each in thresholds.split(",")]

@@ -22,15 +22,15 @@ def branches(
 
     Writes the label map NAME_branches.nii.gz (1 is the trunk; 2, 3, ... are the branches) and a picture of it.
     """
-    from ..branches.sources import parts_of
-    from ..case import structures_of
     from ..config import load_config
-    from ..files import write_whole
-    from ..io.cases import CaseFiles, OpenCase
+    from ..io.case_files import CaseFiles, OpenCase
     from ..io.nifti import write_nifti
     from ..io.pairing import existing, name_of, stem_of
     from ..io.volumes import is_volume
     from ..report.pictures import branches_figure
+    from ..results.writing import write_whole
+    from ..scoring.branch_sources import parts_of
+    from ..scoring.case import structures_of
 
     mask, out = existing(mask, "mask"), out.expanduser()
     target = out if is_volume(out) else out / f"{name_of(mask)}_branches.nii.gz"

@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 from rich.table import Column, Table
 
-from ..catalogue import metric_named
-from ..records import Row
+from ..config.catalogue import metric_named
 from ..results import Results
-from ..summary import OVERALL
+from ..results.summary import OVERALL
+from ..scoring.record import Row
 
 _STRUCTURE_METRICS = 3
 _DECIMALS = {"": 4, "voxels": 0}

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from . import intervals
 from .box_tree import tree_distances
 from .compiled import kernel
+from .distance_transform import sweep_distances
 from .intervals import Edges, Indices
 from .masks import Mask, Shape, Spacing
-from .sweep import sweep_distances
 from .threads import parallel_map, spans
 
 Floats = NDArray[np.float64]

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..case import Case
 from ..config import EvalConfig
 from ..engine.grid import Grid, spacing_of
 from ..engine.masks import ALL_AXES, Shape
 from ..engine.scan import memory_order
 from ..errors import InputError, format_some, naming_case
+from ..scoring.case import Case
 from .arrays import Voxels, as_voxels, is_tensor, strides_of, transposed
 from .channels import read_prediction, read_reference
 from .layout import as_batches

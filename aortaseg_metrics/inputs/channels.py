@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
-from ..case import Masks, SoftSum, with_plain_labels
 from ..config import EvalConfig, Label
 from ..engine.masks import Mask
 from ..engine.scan import NotALabelError
 from ..errors import InputError
+from ..scoring.case import Masks, SoftSum, with_plain_labels
 from .arrays import Voxels, is_floating
 from .discretise import mask_above, masks_of_argmax, masks_of_labels
 from .soft import Probabilities

@@ -13,14 +13,14 @@ from .. import __version__
 from ..config import ConfigLike, EvalConfig, load_config
 from ..engine.threads import thread_count
 from ..errors import InputError, format_some
-from ..records import PICTURED_CASES, CaseRecord, keep_worst_masks
 from ..results import Results
+from ..results.store import save_results
+from ..results.writing import PathLike
 from ..scoring import score_case
-from .cases import CaseFiles, OpenCase
-from .cohort import Missing, find_cohort
+from ..scoring.record import PICTURED_CASES, CaseRecord, keep_worst_masks
+from .case_files import CaseFiles, OpenCase
+from .case_list import Missing, find_case_list
 from .progress import SavedCase, claimed
-from .store import save_results
-from .volumes import PathLike
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def evaluate_folders(
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}. Give 1 or more, or leave it out for one per core.")
     given = {"prediction": pred, "reference": ref, "image": images, "rater": raters, "manifest": manifest}
-    cohort = find_cohort(given, missing, config.structures or ())
+    cohort = find_case_list(given, missing, config.structures or ())
     folder = None if out is None else Path(out).expanduser()
     with claimed(folder) if folder else nullcontext():
         run = _Run(folder, resample, workers or thread_count(), progress, len(cohort.cases) + len(cohort.raters))

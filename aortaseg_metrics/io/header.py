@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.grid import Floats, Grid
-from ..engine.masks import Shape, permuted
 from ..engine.scan import Array
 from ..errors import InputError, format_shape
+from ..inputs.alignment import Geometry
 
 # Eight times a whole-body CT of 512×512×2048.
 MAX_VOXELS = 2**32
@@ -28,21 +27,6 @@ class Segment(NamedTuple):
     names: tuple[str, ...]
     layer: int
     value: int
-
-
-@dataclass(frozen=True, eq=False)
-class Geometry:
-    """Two or three spatial axes, of which the first is the fastest in the file, and the affine to RAS mm."""
-
-    shape: tuple[int, ...]
-    affine: Floats
-
-    @property
-    def mask_shape(self) -> Shape:
-        return permuted((*self.shape, 1), (2, 1, 0))
-
-    def grid(self) -> Grid:
-        return Grid.from_affine(self.shape, self.affine, (2, 1, 0) if len(self.shape) == 3 else (0, 2, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +67,3 @@ class Header(Geometry):
     @property
     def path(self) -> Path:
         return self.files[0]
-
-
-def format_mm(values: Floats, separator: str = "×") -> str:
-    return separator.join(f"{value + 0.0:.6g}" for value in values)

@@ -21,7 +21,7 @@ _HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class ManifestRow:
     """One row. `cells` has a key for each of the columns case, prediction, reference, image and rater that exists."""
 
     line: int
@@ -29,7 +29,7 @@ class Entry:
     groups: dict[str, str]
 
 
-def read_manifest(path: Path) -> list[Entry]:
+def read_manifest(path: Path) -> list[ManifestRow]:
     try:
         if path.stat().st_size > MAX_MANIFEST_BYTES:
             raise InputError(f"it is over the limit of {MAX_MANIFEST_BYTES >> 20} MB for a manifest. Check the path.")
@@ -42,7 +42,7 @@ def read_manifest(path: Path) -> list[Entry]:
         raise InputError(f"{path}: {error}") from None
 
 
-def _entries(text: str) -> list[Entry]:
+def _entries(text: str) -> list[ManifestRow]:
     start, delimiter = _find_heading(text.split("\n"))
     reader = csv.reader(io.StringIO(text.split("\n", start)[-1]), delimiter=delimiter, skipinitialspace=True)
     if text.count('"') % 2:
@@ -67,7 +67,7 @@ def _entries(text: str) -> list[Entry]:
         groups = {title: spellings.setdefault((title, _plain(row[at])), row[at]) for title, at in grouping.items()}
         if any("\n" in row[at] for at in columns.values()):
             raise InputError(f"line {line} ends a name or path of several lines. Look for an open quote above it.")
-        entries.append(Entry(line, {key: row[at] for key, at in columns.items()}, groups))
+        entries.append(ManifestRow(line, {key: row[at] for key, at in columns.items()}, groups))
     if not entries:
         raise InputError("it has a heading but no case. Add one row per case.")
     return entries

@@ -11,10 +11,10 @@ from isal import igzip
 
 from ..engine.grid import Floats
 from ..engine.scan import Array
-from ..errors import InputError
-from ..files import write_whole
+from ..errors import InputError, format_mm
 from ..inputs.metadata import mm_per_nifti_unit
-from .header import SLAB_BYTES, Header, Slabs, format_mm
+from ..results.writing import write_whole
+from .header import SLAB_BYTES, Header, Slabs
 
 _SILENT = logging.Logger("nibabel's header repairs", logging.CRITICAL + 1)
 

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from ..errors import InputError, format_some
 from ..inputs.batches import case_name
-from .volumes import SUFFIXES, PathLike, is_volume
+from ..results.writing import PathLike
+from .volumes import SUFFIXES, is_volume
 
 Item = TypeVar("Item")
 

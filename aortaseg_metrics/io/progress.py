@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 from .. import __version__
 from ..config import EvalConfig
 from ..errors import InputError
-from ..files import write_whole
-from ..records import CaseRecord
-from .cases import CaseFiles
+from ..results.archive import FORMAT_VERSION, exact_json
+from ..results.writing import write_whole
+from ..scoring.record import CaseRecord
+from .case_files import CaseFiles
 from .header import Header
-from .store import FORMAT_VERSION, exact_json
 
 PROGRESS = ".progress"
 

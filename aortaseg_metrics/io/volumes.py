@@ -1,7 +1,6 @@
 """One file of any format, read as an array or as a mask per label."""
 
 import math
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -15,10 +14,9 @@ from ..engine.grid import Floats
 from ..engine.masks import Mask
 from ..engine.scan import Array, Changes, find_changes, masks_from_changes
 from ..errors import InputError
+from ..results.writing import PathLike
 from .header import Header
 from .nifti import open_nifti
-
-PathLike = str | os.PathLike[str]
 
 SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr")
 # Changes of value along the rows. A whole CT of TotalSegmentator's labels has about 3 million.

@@ -9,9 +9,9 @@ from monai.metrics.metric import CumulativeIterationMetric
 
 from ..config import ConfigLike, config_for
 from ..errors import InputError
-from ..means import overall_means
 from ..results import Results
-from ..training.cohort import Cohort, Gathered, place_in
+from ..results.means import overall_means
+from ..training.accumulator import Accumulator, Gathered, place_in
 from ..training.padding import is_padding
 from .sharing import latest_batch
 
@@ -60,7 +60,7 @@ class AortaMetrics(torchmetrics.Metric):
         super().__init__(sync_on_compute=sync_on_compute, process_group=process_group, compute_with_cache=False)
         self.config = config_for(None, config, settings)
         self.spacing, self.reduction, self.dataset_size = spacing, reduction, dataset_size
-        self._cohort = Cohort(self.config, group=process_group)
+        self._accumulator = Accumulator(self.config, group=process_group)
         self._batch_size = 0
 
     def update(
@@ -75,30 +75,30 @@ class AortaMetrics(torchmetrics.Metric):
         case_ids: Any = None,
     ) -> None:
         """Add a batch (B, C, …) or (B, …), or a list of cases (C, …). After an error, earlier batches are kept."""
-        cohort = self._cohort
-        entries = cohort.add(
+        accumulator = self._accumulator
+        entries = accumulator.add(
             y_pred if preds is None else preds,
             y if target is None else target,
-            latest_batch.for_user(cohort),
+            latest_batch.for_user(accumulator),
             spacing=self.spacing if spacing is None and affine is None else spacing,
             affine=affine,
             case_ids=case_ids,
         )
         self._batch_size = len(entries)
-        rank, ranks = place_in(cohort.group)
+        rank, ranks = place_in(accumulator.group)
         if self.dataset_size is not None and ranks > 1:
-            if (len(cohort.entries) - 1) * ranks >= self.dataset_size:
-                del cohort.entries[-len(entries) :]
+            if (len(accumulator.entries) - 1) * ranks >= self.dataset_size:
+                del accumulator.entries[-len(entries) :]
                 raise InputError(
                     f"case {entries[-1].record.name}: rank {rank} has more cases than its share of dataset_size="
                     f"{self.dataset_size}. Call reset() between epochs; where an item is several cases, pass case_ids."
                 )
-            for index, entry in enumerate(entries, len(cohort.entries) - len(entries)):
+            for index, entry in enumerate(entries, len(accumulator.entries) - len(entries)):
                 entry.padding = is_padding(index, rank, ranks, self.dataset_size)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         self.update(*args, **kwargs)
-        batch = [entry.record for entry in self._cohort.entries[-self._batch_size :]]
+        batch = [entry.record for entry in self._accumulator.entries[-self._batch_size :]]
         self._forward_cache = self._as_output(overall_means(batch, self.config))
         return self._forward_cache
 
@@ -111,13 +111,13 @@ class AortaMetrics(torchmetrics.Metric):
 
     def reset(self) -> None:
         super().reset()
-        self._cohort = Cohort(self.config, group=self.process_group)
+        self._accumulator = Accumulator(self.config, group=self.process_group)
         latest_batch.clear()
 
     def merge_state(self, incoming_state: Any) -> None:
         if not isinstance(incoming_state, AortaMetrics) or incoming_state.config != self.config:
             raise InputError("merge_state takes a metric of this library with the same config.")
-        self._cohort.entries += incoming_state._cohort.entries
+        self._accumulator.entries += incoming_state._accumulator.entries
         self._update_count += incoming_state._update_count
 
     def aggregate(self, reduction: Reduction | None = None) -> Any:
@@ -150,7 +150,7 @@ class AortaMetrics(torchmetrics.Metric):
 
     def _gather(self) -> Gathered:
         latest_batch.clear()
-        return self._cohort.gather(across_ranks=self.sync_on_compute)
+        return self._accumulator.gather(across_ranks=self.sync_on_compute)
 
     def _as_output(self, values: Mapping[str, Any]) -> Any:
         dtype = torch.float32 if self.device.type == "mps" else torch.float64

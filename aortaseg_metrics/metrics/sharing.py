@@ -1,6 +1,6 @@
 """How several metric objects that get the same batch measure its surfaces once."""
 
-from ..pair import SharedDistances
+from ..scoring.pair import SharedDistances
 
 _MOST_USERS = 32
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..catalogue import metric_named
 from ..config import ConfigLike, config_for
+from ..config.catalogue import metric_named
 from .cumulative import AortaMetrics
 
 _OPTIONS = ("spacing", "reduction", "dataset_size", "sync_on_compute", "process_group")

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from aortaseg_metrics.phantoms.anatomy import Anatomy, FieldOfView
-from aortaseg_metrics.phantoms.grid import Floats, Grid
+from aortaseg_metrics.phantoms.canvas import Canvas, Floats
+from aortaseg_metrics.phantoms.courses import Courses, FieldOfView
 from aortaseg_metrics.phantoms.tubes import Tube
 
 _MARGIN_MM = 15.0
@@ -14,7 +14,7 @@ _MARGIN_MM = 15.0
 _CLEAR_REACH_MM = 12.0
 
 
-def _heights(rng: np.random.Generator, body: Anatomy, view: FieldOfView) -> tuple[float, float]:
+def _heights(rng: np.random.Generator, body: Courses, view: FieldOfView) -> tuple[float, float]:
     """The lowest and highest level of the scan; no cut passes near the origin of a branch."""
     coeliac = body.branches["coeliac"][0]
     above_coeliac = (coeliac.points[:, 2] + coeliac.radii).max() + 8 * body.size
@@ -31,8 +31,8 @@ def _heights(rng: np.random.Generator, body: Anatomy, view: FieldOfView) -> tupl
 
 
 def frame(
-    rng: np.random.Generator, body: Anatomy, view: FieldOfView, spacing: Floats, shape: Sequence[int] | None
-) -> Grid:
+    rng: np.random.Generator, body: Courses, view: FieldOfView, spacing: Floats, shape: Sequence[int] | None
+) -> Canvas:
     """The grid that fits the part of the anatomy in view, or the one of the given shape that is centred on it."""
     bottom, top = _heights(rng, body, view)
     points = np.concatenate([tube.points for tube in body.tubes])
@@ -47,15 +47,15 @@ def frame(
     # The cut through the trunk stays at the image's edge, whatever the shape.
     if view != "whole":
         origin[2] = bottom if view == "chest" else top - extent[2]
-    return Grid(tuple(counts.tolist()), spacing, origin)
+    return Canvas(tuple(counts.tolist()), spacing, origin)
 
 
-def _until_it_leaves(tube: Tube, grid: Grid) -> Tube:
+def _until_it_leaves(tube: Tube, grid: Canvas) -> Tube:
     gone = np.flatnonzero(grid.outside_by(tube.points) > tube.radii + grid.spacing.max())
     return tube.first(int(gone[0]) + 1) if gone.size else tube
 
 
-def in_view(body: Anatomy, grid: Grid) -> Anatomy:
+def in_view(body: Courses, grid: Canvas) -> Courses:
     """The anatomy without the branches that the image would show only as a stub or a loose piece."""
     branches = {}
     for name, (stem, *forks) in body.branches.items():

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from aortaseg_metrics.phantoms.anatomy import Anatomy
-from aortaseg_metrics.phantoms.grid import Grid, Labels, bounding_box
+from aortaseg_metrics.phantoms.canvas import Canvas, Labels, bounding_box
+from aortaseg_metrics.phantoms.courses import Courses
 from aortaseg_metrics.phantoms.tubes import Tube, paint_tube
 
 _LUMEN, _BONE, _DISC, _VEIN = 1, 2, 3, 4
@@ -13,7 +13,7 @@ _SOFT_TISSUE_HU = 40.0
 _SCANNER_BLUR_MM = 0.5
 
 
-def _neighbours(body: Anatomy) -> tuple[Tube, Tube]:
+def _neighbours(body: Courses) -> tuple[Tube, Tube]:
     """The spine behind the descending aorta, and the vena cava on its right."""
     size, trunk = body.size, body.trunk
     beside = [body.descending(height * size) for height in (0, 45, 100, 160, 220, 280, 330)]
@@ -26,7 +26,7 @@ def _neighbours(body: Anatomy) -> tuple[Tube, Tube]:
     return spine, Tube.through(right, np.full(len(right), 10 * size), _VEIN, 6 * size)
 
 
-def render(labels: Labels, grid: Grid, body: Anatomy, seed: int) -> NDArray[np.float32]:
+def render(labels: Labels, grid: Canvas, body: Courses, seed: int) -> NDArray[np.float32]:
     rng = np.random.default_rng(seed)
     hounsfield = np.zeros(5, np.float32)
     hounsfield[[_LUMEN, _BONE, _DISC, _VEIN]] = rng.uniform((300, 450, 80, 110), (400, 650, 100, 160)) - _SOFT_TISSUE_HU

@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from aortaseg_metrics.errors import InputError
-from aortaseg_metrics.phantoms.grid import Box, Floats, Grid, Labels, Spacing, bounding_box, check_range
+from aortaseg_metrics.phantoms.canvas import Box, Canvas, Floats, Labels, Spacing, bounding_box, check_range
 from aortaseg_metrics.phantoms.numbering import BRANCH_LABELS, TRUNK_LABELS
 
 _TRIES_PER_ISLAND = 500
@@ -16,7 +16,7 @@ _TRIES_PER_ISLAND = 500
 
 def translate(labels: Labels, offset_mm: Spacing, *, spacing: Spacing) -> Labels:
     """Move everything by one offset per axis, rounded to whole voxels. What leaves the image is lost."""
-    grid = Grid.of(labels, spacing)
+    grid = Canvas.of(labels, spacing)
     if np.shape(offset_mm) != (3,) or not np.isfinite(offset_mm).all():
         raise InputError(f"phantom: offset_mm is {offset_mm!r}. Give three distances in mm, one per axis.")
     steps = np.clip(np.rint(np.asarray(offset_mm) / grid.spacing), np.negative(grid.shape), grid.shape).astype(int)
@@ -72,7 +72,7 @@ def break_branch(
         at: where the gap starts, from 0 (the origin) to 0.9 of the way to the tip.
         trunk: the trunk's labels, for a label map in another numbering.
     """
-    grid = Grid.of(labels, spacing)
+    grid = Canvas.of(labels, spacing)
     check_range("gap_mm", gap_mm, 0, 1000)
     check_range("at", at, 0, 0.9)
     box, voxels = _find_branch(labels, branch)
@@ -121,7 +121,7 @@ def add_islands(
     seed: int = 0,
 ) -> Labels:
     """Add `count` separate balls, each more than `distance_mm` from the foreground."""
-    grid = Grid.of(labels, spacing)
+    grid = Canvas.of(labels, spacing)
     check_range("count", count, 0, 10_000)
     check_range("radius_mm", radius_mm, 0, 1000)
     check_range("distance_mm", distance_mm, 0, 1000)
@@ -164,7 +164,7 @@ def add_blobs(
     labels: Labels, count: int = 20, *, spacing: Spacing, radius_mm: float = 20.0, n_labels: int = 1, seed: int = 0
 ) -> Labels:
     """Paint `count` balls anywhere, of 0.5 to 1.5 times `radius_mm`, each with a label from 1 to `n_labels`."""
-    grid = Grid.of(labels, spacing)
+    grid = Canvas.of(labels, spacing)
     check_range("count", count, 0, 10_000)
     check_range("radius_mm", radius_mm, 0, 1000)
     check_range("n_labels", n_labels, 1, 255)

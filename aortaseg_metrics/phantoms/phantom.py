@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aortaseg_metrics.errors import InputError
-from aortaseg_metrics.phantoms.anatomy import Anatomy, FieldOfView, make_anatomy
+from aortaseg_metrics.phantoms.canvas import Canvas, Spacing, bounding_box, check_range, checked_spacing
+from aortaseg_metrics.phantoms.courses import Courses, FieldOfView, make_anatomy
 from aortaseg_metrics.phantoms.framing import frame, in_view
-from aortaseg_metrics.phantoms.grid import Grid, Spacing, bounding_box, check_range, checked_spacing
 from aortaseg_metrics.phantoms.image import render
 from aortaseg_metrics.phantoms.numbering import BRANCH_LABELS, TRUNK_LABELS
 from aortaseg_metrics.phantoms.ripple import Ripple
@@ -34,7 +34,7 @@ class Phantom:
     spacing: tuple[float, float, float]
     affine: NDArray[np.float64] = field(repr=False)
     branches: dict[str, tuple[int, ...]]
-    _anatomy: Anatomy = field(repr=False)
+    _anatomy: Courses = field(repr=False)
 
     @property
     def mask(self) -> NDArray[np.bool_]:
@@ -52,7 +52,7 @@ class Phantom:
 
     def image(self, seed: int = 0) -> NDArray[np.float32]:
         """A noisy CT angiogram in HU: a bright lumen in soft tissue, beside a brighter spine and a fainter vein."""
-        grid = Grid(self.labels.shape, np.array(self.spacing), self.affine[:3, 3])
+        grid = Canvas(self.labels.shape, np.array(self.spacing), self.affine[:3, 3])
         return render(self.labels, grid, self._anatomy, seed)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aortaseg_metrics.phantoms.grid import Box, Floats, Grid
+from aortaseg_metrics.phantoms.canvas import Box, Canvas, Floats
 
 # No displacement exceeds this many standard deviations, so a rough wall grows no spikes.
 RIPPLE_LIMIT = 2.5
@@ -19,7 +19,7 @@ class Ripple:
         self._lattice = rng.standard_normal((_PERIOD,) * 3, dtype=np.float32)
         self._scale_mm = scale_mm
 
-    def sample(self, grid: Grid, box: Box) -> Floats:
+    def sample(self, grid: Canvas, box: Box) -> Floats:
         """The field at the voxel centres of a box that is not empty."""
         positions = [axis.ravel() / self._scale_mm for axis in grid.offsets(box, np.zeros(3))]
         nodes = [np.arange(int(np.floor(axis[0])) - 2, int(np.ceil(axis[-1])) + 3) for axis in positions]

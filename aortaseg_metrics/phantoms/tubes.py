@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import CubicSpline
 
-from aortaseg_metrics.phantoms.grid import Floats, Grid, Labels
+from aortaseg_metrics.phantoms.canvas import Canvas, Floats, Labels
 from aortaseg_metrics.phantoms.ripple import RIPPLE_LIMIT, Ripple
 
 THINNEST_RADIUS_MM = 1.25
@@ -60,7 +60,9 @@ class Flap:
     tears: tuple[int, ...]
 
 
-def paint_tube(volume: Labels, grid: Grid, tube: Tube, ripple: Ripple | None = None, roughness_mm: float = 0.0) -> None:
+def paint_tube(
+    volume: Labels, grid: Canvas, tube: Tube, ripple: Ripple | None = None, roughness_mm: float = 0.0
+) -> None:
     """Draw a tube into the background of `volume`. Where its label changes, it does so on a flat cross-section."""
     radii, labels = tube.radii.tolist(), tube.labels.tolist()
     for index in range(len(radii) - 1):
@@ -87,7 +89,7 @@ def paint_tube(volume: Labels, grid: Grid, tube: Tube, ripple: Ripple | None = N
         view[inside & free] = labels[index]
 
 
-def paint_centreline(volume: Labels, grid: Grid, tube: Tube) -> None:
+def paint_centreline(volume: Labels, grid: Canvas, tube: Tube) -> None:
     """Draw the voxels that the centreline crosses, so that a vessel thinner than a slice stays in one piece."""
     along = arc_lengths(tube.points)
     samples = np.arange(0, along[-1], grid.spacing.min() / 2)
@@ -101,7 +103,7 @@ def paint_centreline(volume: Labels, grid: Grid, tube: Tube) -> None:
         volume[where] = np.where(volume[where] == 0, labels[seen], volume[where])
 
 
-def carve_flap(volume: Labels, grid: Grid, flap: Flap, lumen: tuple[int, ...]) -> None:
+def carve_flap(volume: Labels, grid: Canvas, flap: Flap, lumen: tuple[int, ...]) -> None:
     """Clear the flap's voxels from those that carry a `lumen` label."""
     is_lumen = np.isin(np.arange(256), lumen)
     tears = [(flap.points[i] + flap.normals[i] * flap.offset * flap.radii[i], 0.4 * flap.radii[i]) for i in flap.tears]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from aortaseg_metrics.phantoms.grid import Box, Floats, Grid, Labels, Spacing, bounding_box, check_range
+from aortaseg_metrics.phantoms.canvas import Box, Canvas, Floats, Labels, Spacing, bounding_box, check_range
 from aortaseg_metrics.phantoms.ripple import RIPPLE_LIMIT, Ripple
 
 _SLAB = 48
@@ -19,14 +19,14 @@ def shift_wall(labels: Labels, mm: float, *, spacing: Spacing) -> Labels:
     Ends cut by the image stay put.
     """
     check_range("mm", mm, -100, 100)
-    return _move_wall(labels, Grid.of(labels, spacing), abs(mm), lambda box: mm)
+    return _move_wall(labels, Canvas.of(labels, spacing), abs(mm), lambda box: mm)
 
 
 def roughen_wall(labels: Labels, mm: float = 0.5, *, spacing: Spacing, scale_mm: float = 5.0, seed: int = 0) -> Labels:
     """Move the wall in and out at random, as a good model does: by `mm` (standard deviation), `scale_mm` apart."""
     check_range("mm", mm, 0, 40)
     check_range("scale_mm", scale_mm, 0.5, 1000)
-    grid = Grid.of(labels, spacing)
+    grid = Canvas.of(labels, spacing)
     ripple = Ripple(np.random.default_rng(seed), scale_mm)
     return _move_wall(labels, grid, mm * RIPPLE_LIMIT, lambda box: mm * ripple.sample(grid, box))
 
@@ -42,7 +42,7 @@ def _to_wall(side: NDArray[np.bool_], spacing: Floats) -> tuple[Floats, NDArray[
     return distance - voxel / 2 * np.sqrt(voxel / distance), nearest
 
 
-def _move_wall(labels: Labels, grid: Grid, reach_mm: float, outward: Callable[[Box], Floats | float]) -> Labels:
+def _move_wall(labels: Labels, grid: Canvas, reach_mm: float, outward: Callable[[Box], Floats | float]) -> Labels:
     moved = labels.copy(order="K")
     halo = np.ceil(reach_mm / grid.spacing).astype(np.int64) + 3
     whole = bounding_box(labels, halo)

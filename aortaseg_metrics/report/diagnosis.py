@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
-from ..catalogue import metric_named, ratio
 from ..config import EvalConfig
+from ..config.catalogue import metric_named, ratio
 from ..errors import format_some
-from ..records import WORST_POINT_COLUMNS, CaseRecord, Row
 from ..results import Results
+from ..scoring.record import WORST_POINT_COLUMNS, CaseRecord, Row
 from .exhibit import Exhibit, exhibits_of
 from .formats import counted, number
 from .patterns import PATTERNS, Thresholds, ThresholdsLike, load_thresholds

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..branches.matching import BranchMatch
-from ..case import structures_of
 from ..config import EvalConfig
 from ..engine.components import components
 from ..engine.grid import Floats
@@ -13,9 +11,11 @@ from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
 from ..engine.surfaces import surface_of
 from ..errors import InputError
-from ..pair import Pair, Scene
-from ..records import PICTURED_CASES, CaseRecord
 from ..results import Results
+from ..scoring.branch_match import BranchMatch
+from ..scoring.case import structures_of
+from ..scoring.pair import Pair, Scene
+from ..scoring.record import PICTURED_CASES, CaseRecord
 from .views import View, box_around, mask_affine, middle_of, views_of
 
 # This far below the top of an arch, an axial slab cuts the aorta twice, in limbs farther apart than two lumens are.
@@ -61,7 +61,7 @@ class Exhibit:
 
     @lazy
     def missed_branches(self) -> dict[str, Mask]:
-        branches = self.match.anatomy.branches if self.match else {}
+        branches = self.match.reference.branches if self.match else {}
         names = [row["branch"] for row in self.record.branches if not row["detected"]]
         return {name: branches[name].mask for name in names if name in branches}
 
@@ -109,7 +109,7 @@ class Exhibit:
     def arch_branches(self) -> set[str]:
         """The branches that leave the aortic arch, where an affine says which way is up and the arch is in view."""
         affine = mask_affine(self.grid)
-        if affine is None or self.match is None or not (trunk := self.match.anatomy.trunk):
+        if affine is None or self.match is None or not (trunk := self.match.reference.trunk):
             return set()
         heights = trunk.voxels() @ affine[2, :3] + affine[2, 3]
         below = heights.max() - heights

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from ..catalogue import metric_named
+from ..config.catalogue import metric_named
 from ..errors import InputError
-from ..files import write_whole
+from ..results.writing import write_whole
 
 NO_VALUE = "–"
 _DECIMALS = {"mm": 2, "mL": 2, "voxels": 0}

@@ -3,11 +3,11 @@
 import math
 
 from .. import __version__
-from ..catalogue import metric_named
 from ..config import EvalConfig
+from ..config.catalogue import metric_named
 from ..errors import format_some
 from ..results import Results
-from ..summary import RESAMPLES, SEED
+from ..results.summary import RESAMPLES, SEED
 from .formats import counted
 from .tables import main_results, spacing_range
 

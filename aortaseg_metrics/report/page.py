@@ -11,9 +11,9 @@ import jinja2
 from matplotlib.image import imsave
 
 from ..errors import InputError
-from ..files import write_whole
-from ..records import CaseRecord
 from ..results import Results
+from ..results.writing import write_whole
+from ..scoring.record import CaseRecord
 from .diagnosis import diagnose
 from .exhibit import Exhibit, exhibits_of
 from .formats import NO_VALUE, Table, counted, latex_text, number

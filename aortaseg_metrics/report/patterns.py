@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..config import Share, Size
+from ..config.settings import Share, Size
 from ..errors import InputError
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ..config import EvalConfig
 from ..engine.grid import Floats, Grid
 from ..engine.masks import Mask
-from ..records import CaseRecord
+from ..scoring.record import CaseRecord
 from .exhibit import Exhibit
 from .slices import Slice, slices_of
 from .views import TEXT_SIZE, View, box_around, shortened, views_of

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..catalogue import metric_named
-from ..means import macro_structures
-from ..pair import Measures
-from ..records import COUNT_COLUMNS, CaseRecord, Row
+from ..config.catalogue import metric_named
 from ..results import Results
-from ..summary import RESAMPLES, case_terms, case_values
+from ..results.means import macro_structures
+from ..results.summary import RESAMPLES, case_terms, case_values
+from ..scoring.pair import Measures
+from ..scoring.record import COUNT_COLUMNS, CaseRecord, Row
 from .formats import NO_VALUE, Table, counted, number
 
 MAIN_METRICS = ("dice", "hd95", "assd", "precision", "recall", "branch_detection_rate")

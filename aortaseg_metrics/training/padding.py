@@ -7,11 +7,11 @@ from typing import Any
 
 from torch.utils.data import BatchSampler, DistributedSampler
 
-from ..records import CaseRecord
+from ..scoring.record import CaseRecord
 
 
 @dataclass
-class Entry:
+class SeenCase:
     """A case as one rank scored it.
 
     Attributes:
@@ -51,7 +51,7 @@ def is_padding(index: int, rank: int, ranks: int, dataset_size: int) -> bool:
     return index * ranks + rank >= dataset_size
 
 
-def without_padding(by_rank: Sequence[Sequence[Entry]]) -> list[Entry]:
+def without_padding(by_rank: Sequence[Sequence[SeenCase]]) -> list[SeenCase]:
     """Each case once, in the order in which one process would have met them."""
     longest = max(map(len, by_rank))
     dealt = [(rank, own[index]) for index in range(longest) for rank, own in enumerate(by_rank) if index < len(own)]
@@ -66,12 +66,12 @@ def without_padding(by_rank: Sequence[Sequence[Entry]]) -> list[Entry]:
     return entries
 
 
-def _key(entry: Entry) -> Hashable:
+def _key(entry: SeenCase) -> Hashable:
     """Crops and slices of one file share its name, and the empty ones their reference too."""
     return entry.identity, entry.content[0] if entry.record.reference_labels else entry.content
 
 
-def _repeated_tail(entries: Sequence[Entry], ranks: int) -> int:
+def _repeated_tail(entries: Sequence[SeenCase], ranks: int) -> int:
     """With neither ids nor the sampler: how many cases at the end are the first ones again, voxel for voxel.
 
     That is where the stock sampler pads. It only proves padding in a cohort whose other cases all differ.

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytorch_lightning as pl
 from pytorch_lightning.loggers import CSVLogger
 
-from aortaseg_metrics.catalogue import DEFAULT_METRICS, metric_named
+from aortaseg_metrics.config.catalogue import DEFAULT_METRICS, metric_named
 
-from ..lightning_checkpoint import AortaCheckpoint
+from ..lightning.checkpoint import AortaCheckpoint
 from . import PhantomData, PhantomModel
 
 

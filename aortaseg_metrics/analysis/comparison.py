@@ -1,0 +1,222 @@
+"""Several models on the same cases: paired differences, tests and ranks."""
+
+import itertools
+import math
+import os
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from ..config import EvalConfig
+from ..config.catalogue import metric_named
+from ..engine.grid import Floats
+from ..errors import InputError, format_some
+from ..report.formats import NO_VALUE, Table, counted, number, table_path, write_tables
+from ..report.tables import badness, heading, with_metrics
+from ..results import Results
+from ..results.means import macro_structures
+from ..results.store import load_results
+from ..results.summary import bootstrap_counts, case_terms, case_values, resampled_means
+from ..results.writing import write_csv
+from ..scoring.record import CaseRecord, Row
+
+Run = Results | str | os.PathLike[str]
+
+_DEFAULT_METRICS = ("dice", "hd95", "assd", "branch_detection_rate", "score")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Print it, or `save` it.
+
+    Attributes:
+        differences: per metric and pair of runs a and b: n, both means, b − a with its 95% interval, p and p_holm.
+        ranks: runs × metrics: the mean over cases of each run's rank, where 1 is the best.
+        left_out: the cases that are not in all runs, each with the runs that lack it.
+    """
+
+    differences: pd.DataFrame
+    ranks: pd.DataFrame
+    left_out: dict[str, list[str]]
+
+    def tables(self) -> list[Table]:
+        rows = []
+        for row in self.differences.to_dict("records"):
+            means = (number(row[key], row["metric"]) for key in ("mean_a", "mean_b"))
+            change, low, high = (
+                number(row[k], row["metric"], signed=True) for k in ("difference", "ci_low", "ci_high")
+            )
+            tests = (NO_VALUE if math.isnan(row[key]) else f"{row[key]:.2g}" for key in ("p", "p_holm"))
+            interval = NO_VALUE if low == NO_VALUE else f"[{low}, {high}]"
+            rows.append([heading(row["metric"]), row["a"], row["b"], str(row["n"]), *means, change, interval, *tests])
+        caption = (
+            "Paired by case. Intervals: percentile bootstrap over cases. p: two-sided Wilcoxon signed-rank test, "
+            f"corrected by Holm's method for {counted(int(self.differences['p'].count()), 'test')}."
+        )
+        if self.left_out:
+            lacking = [f"{case} (not in {format_some(runs)})" for case, runs in self.left_out.items()]
+            caption += f" Left out: {format_some(lacking, 20)}."
+        header = ["Metric", "A", "B", "n", "Mean A", "Mean B", "B − A", "95% interval", "p", "p, Holm"]
+        ranks = [[str(run), *(f"{rank:.2f}" for rank in own)] for run, own in self.ranks.iterrows()]
+        return [
+            Table(header, rows, caption),
+            Table(["Run", *map(heading, self.ranks.columns)], ranks, "Mean rank over cases: 1 is best, ties share."),
+        ]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As .csv, .md, .tex or .txt."""
+        target = table_path(path, ".csv")
+        if target.suffix.lower() != ".csv":
+            write_tables(target, self.tables())
+            return
+        ranks = self.ranks.to_dict()
+        rows = [
+            {str(key): value for key, value in row.items()}
+            | {f"rank_{side}": ranks.get(row["metric"], {}).get(row[side], math.nan) for side in "ab"}
+            for row in self.differences.to_dict("records")
+        ]
+        write_csv(target, rows)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.tables()))
+
+
+def compare(
+    *runs: Run | Sequence[Run] | Mapping[str, Run],
+    metrics: str | Sequence[str] | None = None,
+    structure: str | int | None = None,
+) -> Comparison:
+    """Compare results that were made under the same settings, on the cases that all of them have.
+
+    Args:
+        runs: two or more `Results` or folders of saved results, or one mapping from names to those.
+        metrics: by default Dice, HD95, ASSD, the branch rate and the score, as far as all runs hold them.
+        structure: compare this one alone, in place of the macro mean.
+    """
+    named = _named(runs)
+    _refuse_unlike_settings(named)
+    records, left_out = _paired(named)
+    names = EvalConfig(metrics=metrics).metrics if metrics else _DEFAULT_METRICS
+    filled = {run: with_metrics(Results(records[run], each.config), names) for run, each in named.items()}
+    first = next(iter(filled.values()))
+    if structure is not None and str(structure) not in first.structures:
+        raise InputError(f"the results have no structure {structure!r}. Choose from {format_some(first.structures)}.")
+    structures = macro_structures(first.records, first.structures) if structure is None else [str(structure)]
+
+    rows, ranks = [], {}
+    for name in names:
+        metric = metric_named(name)
+        if lacking := [run for run, each in filled.items() if name not in each.config.metrics]:
+            problem = f"{format_some(lacking)} did not measure it. Score again with it among the metrics"
+        elif structure is not None and metric.basis == "branches":
+            problem = "it belongs to a whole case. Leave out the structure"
+        else:
+            terms = {run: case_terms(each.records, each.config, name, structures) for run, each in filled.items()}
+            values = np.array([case_values(*each) for each in terms.values()])
+            known = ~np.isnan(values).any(axis=0)
+            problem = "" if known.any() else "no case has a value in all runs. Choose another metric"
+        if problem and metrics:
+            raise InputError(f"{name} cannot be compared: {problem}.")
+        if problem:
+            continue
+        rows += _differences(name, {run: (above[known], below[known]) for run, (above, below) in terms.items()})
+        if metric.better:
+            ranks[name] = stats.rankdata(badness(values[:, known], name), axis=0).mean(axis=1)
+    if not rows:
+        raise InputError("there is nothing to compare: both masks are empty in every case that the runs share.")
+    differences = pd.DataFrame(rows)
+    differences["p_holm"] = holm(differences["p"].to_numpy())
+    return Comparison(differences, pd.DataFrame(ranks, index=list(named)), left_out)
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's step-down correction, which holds the family-wise error rate whatever the tests' dependence."""
+    order, corrected = p_values.argsort(), np.empty(len(p_values))
+    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1)
+
+
+def _differences(metric: str, terms: Mapping[str, tuple[Floats, Floats]]) -> list[Row]:
+    """Means are those that each run reports, and the same draws of cases serve all runs."""
+    cases = len(next(iter(terms.values()))[0])
+    counts = np.vstack([np.ones(cases), bootstrap_counts(cases)])
+    means = {run: resampled_means(*each, counts) for run, each in terms.items()}
+    rows = []
+    for a, b in itertools.combinations(terms, 2):
+        change, *resampled = _change(means[a], means[b])
+        has_interval = cases > 1 and np.isfinite(resampled).all()
+        low, high = np.percentile(resampled, (2.5, 97.5)) if has_interval else (math.nan, math.nan)
+        by_case = np.nan_to_num(_change(case_values(*terms[a]), case_values(*terms[b])))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Older SciPy warns of ties.
+            p = float(stats.wilcoxon(by_case).pvalue) if by_case.any() else 1.0
+        row: Row = {"metric": metric, "a": a, "b": b, "n": cases, "mean_a": means[a][0], "mean_b": means[b][0]}
+        rows.append(row | {"difference": change, "ci_low": low, "ci_high": high, "p": p})
+    return rows
+
+
+def _change(before: Floats, after: Floats) -> Floats:
+    """Two infinite distances are a tie."""
+    return np.asarray(np.subtract(after, before, out=np.zeros(len(before)), where=before != after))
+
+
+def _named(runs: Sequence[Run | Sequence[Run] | Mapping[str, Run]]) -> dict[str, Results]:
+    given = runs[0] if len(runs) == 1 and isinstance(runs[0], list | tuple | Mapping) else runs
+    listed: list[Any] = list(given.values() if isinstance(given, Mapping) else given)
+    odd = [f"a {type(run).__name__}" for run in listed if not isinstance(run, Results | str | os.PathLike)]
+    if odd or len(listed) < 2:
+        found = format_some(odd) or len(listed)
+        raise InputError(f"compare takes two or more Results or folders of saved results, but got {found}.")
+    names = [f"run {at}" if isinstance(run, Results) else str(run) for at, run in enumerate(listed, start=1)]
+    short = [Path(name).name or name for name in names]
+    names = list(map(str, given)) if isinstance(given, Mapping) else short if len(set(short)) == len(short) else names
+    if len(set(names)) < len(names):
+        names = [f"{name} ({at})" for at, name in enumerate(names, start=1)]
+    return {
+        name: run if isinstance(run, Results) else load_results(run) for name, run in zip(names, listed, strict=True)
+    }
+
+
+def _refuse_unlike_settings(named: Mapping[str, Results]) -> None:
+    (first, base), *others = named.items()
+    for name, results in others:
+        if changed := base.config.differences(results.config):
+            listed = "; ".join(f"{key} is {own!r} against {other!r}" for key, (own, other) in changed.items())
+            raise InputError(
+                f"{first} and {name} were scored under different settings: {listed}. Score both with one config."
+            )
+
+
+def _paired(named: Mapping[str, Results]) -> tuple[dict[str, list[CaseRecord]], dict[str, list[str]]]:
+    """Each run's records of the shared cases, in one order; and the other cases."""
+    for run, results in named.items():
+        if repeated := [name for name, n in Counter(record.name for record in results.records).items() if n > 1]:
+            raise InputError(f"{run} holds case {repeated[0]} more than once, so it cannot be paired. Give unique ids.")
+    by_name = {run: {record.name: record for record in results.records} for run, results in named.items()}
+    everywhere = dict.fromkeys(case for run, results in named.items() for case in [*by_name[run], *results.failures])
+    lacking = {case: [run for run in named if case not in by_name[run]] for case in everywhere}
+    shared = [case for case, runs in lacking.items() if not runs]
+    if not shared:
+        held = "; ".join(f"{run} has {format_some(list(own), 3) or 'none'}" for run, own in by_name.items())
+        raise InputError(
+            f"no case is in all the runs: {held}. Compare results of the same cases, under the same names."
+        )
+    first, *others = named
+    for run, case in itertools.product(others, shared):
+        if _reference_sizes(by_name[first][case]) != _reference_sizes(by_name[run][case]):
+            raise InputError(
+                f"case {case}: {first} and {run} were scored against different references, whose voxel counts differ. "
+                "Score both against the same references."
+            )
+    paired = {run: [own[case] for case in shared] for run, own in by_name.items()}
+    return paired, {case: runs for case, runs in lacking.items() if runs}
+
+
+def _reference_sizes(record: CaseRecord) -> dict[str, int]:
+    return {name: size for name, row in record.rows.items() if (size := row["tp"] + row["fn"])}

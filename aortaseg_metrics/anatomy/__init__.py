@@ -1,0 +1,1 @@
+"""What one mask is: its centrelines, trunk and branches."""

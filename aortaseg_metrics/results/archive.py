@@ -1,0 +1,96 @@
+"""records.npz: every value of a `Results` exactly, and the masks that it kept."""
+
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..config import EvalConfig
+from ..engine.grid import Grid
+from ..engine.masks import Mask
+from ..engine.scan import Array
+from ..scoring.case import Case, Masks
+from ..scoring.record import CaseRecord
+from .results import Results
+
+FORMAT_VERSION = 1
+
+
+def exact_json(content: Any) -> str:
+    """Python's JSON, which keeps NaN and infinity."""
+    return json.dumps(content, default=lambda scalar: scalar.item())
+
+
+def unpack(path: Path) -> Results:
+    with path.open("rb") as file, np.load(file) as arrays:
+        return _unpacked(json.loads(arrays["results"].tobytes()), arrays)
+
+
+def pack(results: Results) -> bytes:
+    runs: list[Array] = []
+    text = exact_json(_packed(results, runs))
+    arrays: dict[str, Any] = {f"runs_{number}": each for number, each in enumerate(runs)}
+    archive = io.BytesIO()
+    np.savez_compressed(archive, results=np.frombuffer(text.encode(), np.uint8), **arrays)
+    return archive.getvalue()
+
+
+def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
+    """Masks go to `runs`, and leave their place in it."""
+
+    def packed_masks(masks: Masks) -> list[Any]:
+        first = len(runs)
+        runs.extend(np.asfortranarray(mask.runs()) for mask in masks.values())  # Columns compress better.
+        return [[label, first + number] for number, label in enumerate(masks)]
+
+    def packed_case(case: Case) -> dict[str, Any]:
+        grid = case.grid
+        return {
+            "name": case.name,
+            "prediction": packed_masks(case.prediction),
+            "reference": packed_masks(case.reference),
+            "grid": [
+                grid.array_shape,
+                grid.array_spacing,
+                None if grid.affine is None else grid.affine.tolist(),
+                grid.axes,
+            ],
+            "diverged": case.diverged,
+            "spacing_source": case.spacing_source,
+            "groups": dict(case.groups),
+            "image": case.image,
+            "notes": case.notes,
+        }
+
+    return {
+        "settings": results.config.to_dict(),
+        "failures": results.failures,
+        "run": results.run,
+        "raters": results.raters and _packed(results.raters, runs),
+        "records": [
+            record.to_dict() | {"masks": record.masks and packed_case(record.masks)} for record in results.records
+        ],
+    }
+
+
+def _unpacked(packed: dict[str, Any], arrays: Mapping[str, Array]) -> Results:
+    def unpacked_case(case: dict[str, Any]) -> Case:
+        shape, spacing, affine, axes = case["grid"]
+        grid = Grid(tuple(shape), spacing and tuple(spacing), affine and np.array(affine), tuple(axes))
+        masks: dict[str, Any] = {
+            side: {label: Mask.from_runs(arrays[f"runs_{number}"], grid.shape) for label, number in case[side]}
+            for side in ("prediction", "reference")
+        }
+        case.update(masks, grid=grid, notes=tuple(case["notes"]))
+        return Case(**case)
+
+    return Results(
+        [CaseRecord(**each | {"masks": each["masks"] and unpacked_case(each["masks"])}) for each in packed["records"]],
+        EvalConfig(**packed["settings"]),
+        failures=packed["failures"],
+        run=packed["run"],
+        raters=packed["raters"] and _unpacked(packed["raters"], arrays),
+    )

@@ -1,0 +1,93 @@
+"""Results as a folder: tables for people, and one archive from which they load back whole."""
+
+import json
+import platform
+import tempfile
+import zipfile
+import zlib
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..errors import InputError
+from ..scoring.branch_match import BRANCH_COLUMNS
+from .archive import FORMAT_VERSION, pack, unpack
+from .results import Results
+from .writing import PathLike, write_csv, write_json, write_whole
+
+SUMMARY = "summary.json"
+ARCHIVE = "records.npz"
+_LIBRARIES = ("numpy", "numba", "scipy", "nibabel", "simpleitk")
+
+
+def save_results(results: Results, folder: PathLike) -> None:
+    """Write cases.csv, branches.csv, summary.json and records.npz. Earlier results stay until all four are ready."""
+    folder = Path(folder).expanduser()
+    failed = [{"case": name, "status": "failed", "error": why} for name, why in results.failures.items()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".partial", ".", folder) as temporary:
+            staged = Path(temporary)
+            columns = ("case", "structure", "status", *results.config.metrics)
+            write_csv(staged / "cases.csv", [*results.case_rows(), *failed], columns)
+            write_csv(staged / "branches.csv", results.branch_rows(), ("case", *BRANCH_COLUMNS))
+            write_whole(staged / ARCHIVE, pack(results))
+            write_json(staged / SUMMARY, _summary(results))
+            for name in (ARCHIVE, "cases.csv", "branches.csv", SUMMARY):
+                (staged / name).replace(folder / name)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, error.filename2 or str(folder)) from None
+
+
+def load_results(folder: PathLike) -> Results:
+    """The results that `save_results`, `evaluate_folders(out=...)` or the command line wrote."""
+    folder = Path(folder).expanduser()
+    folder = folder.parent if folder.is_file() else folder
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        if (written := summary["format_version"]) <= FORMAT_VERSION:
+            results = unpack(folder / ARCHIVE)
+            if (release := summary["versions"]["aortaseg-metrics"]) != __version__:
+                results.run.setdefault("version", release)  # The methods paragraph names the one that scored.
+            return results
+    except OSError as error:
+        raise InputError(
+            f"{folder} holds no finished results ({Path(error.filename or '').name}: {error.strerror}). Give the "
+            "folder that evaluate wrote; if that run was interrupted, run it again."
+        ) from None
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"the results in {folder} are damaged or another tool's ({error!r}). Score again.") from None
+    raise InputError(
+        f"the results in {folder} have format version {written}, but aortaseg-metrics {__version__} reads up to "
+        f"version {FORMAT_VERSION}. Upgrade aortaseg-metrics."
+    )
+
+
+def _summary(results: Results) -> dict[str, Any]:
+    versions = {"aortaseg-metrics": __version__, "python": platform.python_version()}
+    groups = {
+        by: {name: {"counts": part.counts, "means": part.means} for name, part in results.groups(by).items()}
+        for by in results.group_names
+    }
+    return {
+        "format_version": FORMAT_VERSION,
+        **_statistics(results),
+        "groups": groups,
+        "raters": results.raters and _statistics(results.raters),
+        "settings": results.config.to_dict(),
+        "run": results.run,
+        "versions": versions | {name: version(name) for name in _LIBRARIES},
+    }
+
+
+def _statistics(results: Results) -> dict[str, Any]:
+    return {
+        "complete": results.complete,
+        "failures": results.failures,
+        "counts": results.counts,
+        "means": results.means,
+        "notes": {record.name: record.notes for record in results.records if record.notes},
+        "summary": results.summary_rows(),
+        "branch_summary": results.branch_summary_rows(),
+    }

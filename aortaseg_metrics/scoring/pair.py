@@ -1,0 +1,186 @@
+"""What is measured on one structure. Each step runs when a metric first asks for it, and once."""
+
+import math
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..anatomy.tracing import centreline_of, reference_centreline, share_inside
+from ..config import EvalConfig
+from ..engine.components import Components, components
+from ..engine.distances import Distances, PercentileMethod, SurfaceDistances
+from ..engine.grid import Grid
+from ..engine.lazy import lazy
+from ..engine.masks import Mask
+from ..engine.nearest import nearest_distances
+from ..engine.surfaces import SurfaceModel, surface_distances, surface_of, surface_size
+from ..errors import InputError
+
+Status = Literal["scored", "missed", "spurious", "diverged", "absent"]
+STATUSES: tuple[Status, ...] = ("scored", "missed", "spurious", "diverged", "absent")
+SharedDistances = MutableMapping[Any, SurfaceDistances]
+"""Distances by the content of the masks, through which several metric objects measure a case once."""
+
+
+@dataclass(eq=False)
+class Measures:
+    """Counts and distances, of one pair or pooled over several: what the catalogue's formulas read."""
+
+    config: EvalConfig
+    structure: str
+    tp: int
+    fp: int
+    fn: int
+    tn: int
+    measure_distances: Callable[[], SurfaceDistances] | None = None
+    diverged: bool = False
+
+    @lazy
+    def status(self) -> Status:
+        if self.diverged:
+            return "diverged"
+        if self.tp + self.fn:
+            return "scored" if self.tp + self.fp else "missed"
+        return "spurious" if self.fp else "absent"
+
+    @lazy
+    def distances(self) -> SurfaceDistances:
+        assert self.measure_distances is not None
+        return self.measure_distances()
+
+    @property
+    def tolerance_mm(self) -> float:
+        tolerance = self.config.nsd_tolerance_mm
+        if isinstance(tolerance, dict) and self.structure not in tolerance:
+            raise InputError(f"nsd_tolerance_mm has no value for the structure {self.structure!r}. Add one.")
+        return tolerance[self.structure] if isinstance(tolerance, dict) else tolerance
+
+    def hausdorff(self, percent: float) -> float:
+        config, distances = self.config, self.distances
+        direction = config.hd_direction or ("pooled" if config.convention == "medpy" else "max")
+        if direction == "max":
+            sides = list(distances[:2])
+        else:
+            sides = [Distances.pooled(distances[:2]) if direction == "pooled" else getattr(distances, direction)]
+        method: PercentileMethod = "area" if config.convention == "deepmind" else config.percentile_method
+        return max(side.percentile(percent, method) for side in sides)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What the pairs of one case have in common."""
+
+    grid: Grid
+    config: EvalConfig
+    ignored: Mask | None = None
+    diverged: bool = False
+    shared: SharedDistances | None = field(default=None, repr=False)
+
+
+class Pair(Measures):
+    """A predicted mask and its reference.
+
+    Attributes:
+        soft: sums the predicted probability over a mask, or over the image; None for a hard prediction.
+        branch_rate: the case's detection rate where the score mixes it in, or else NaN.
+    """
+
+    def __init__(self, prediction: Mask, reference: Mask, scene: Scene, structure: str = "") -> None:
+        self.prediction, self.reference, self.scene, self.grid = prediction, reference, scene, scene.grid
+        self.soft: Callable[[Mask | None], float] | None = None
+        self.branch_rate = math.nan
+        tp = (reference & prediction).count
+        fp, fn = prediction.count - tp, reference.count - tp
+        tn = math.prod(prediction.shape) - tp - fp - fn - (scene.ignored.count if scene.ignored else 0)
+        super().__init__(scene.config, structure, tp, fp, fn, tn, diverged=scene.diverged)
+
+    @lazy
+    def distances(self) -> SurfaceDistances:
+        config, grid, ignored, shared = self.config, self.grid, self.scene.ignored, self.scene.shared
+        model: SurfaceModel = "surfels" if config.convention == "deepmind" else config.neighbourhood
+        if self.status != "scored":
+            # The size only matters when cases are pooled, where a missed structure weighs as much as its surface.
+            mask, size = self.prediction or self.reference, 1.0
+            if mask and "pooled" in config.averages:
+                size = surface_size(mask, surface_of(mask, grid, model, ignored), grid, model)
+            constant = Distances.constant(0.0 if self.status == "absent" else self._penalty_mm(), size)
+            return SurfaceDistances(constant, constant)
+        if shared is None:
+            return surface_distances(self.prediction, self.reference, grid, model, ignored)
+        masks = self.prediction.digest(), self.reference.digest(), ignored.digest() if ignored else None
+        key = masks, grid.array_spacing, grid.axes, model
+        if (known := shared.get(key)) is None:
+            known = shared[key] = surface_distances(self.prediction, self.reference, grid, model, ignored)
+        return known
+
+    def _penalty_mm(self) -> float:
+        choice = self.config.empty_distance
+        return self.grid.diagonal_mm if choice == "diagonal" else math.nan if choice == "skip" else choice
+
+    @lazy
+    def reference_centreline_found(self) -> float:
+        return share_inside(reference_centreline(self.reference, self.grid), self.prediction)
+
+    @lazy
+    def predicted_centreline_true(self) -> float:
+        return share_inside(centreline_of(self.prediction, self.grid), self.reference)
+
+    @lazy
+    def predicted_pieces(self) -> Components:
+        return components(self.prediction)
+
+    @lazy
+    def reference_pieces(self) -> Components:
+        return components(self.reference)
+
+    @lazy
+    def stray_pieces(self) -> NDArray[np.bool_]:
+        return np.logical_not(self.predicted_pieces.overlaps(self.reference))
+
+    @lazy
+    def far_pieces(self) -> NDArray[np.bool_]:
+        """Only a structure that is in the reference can have islands far from it."""
+        if not self.reference:
+            return np.zeros_like(self.stray_pieces)
+        strays = surface_of(self.predicted_pieces.select(self.stray_pieces), self.grid)
+        apart_mm = nearest_distances(strays, surface_of(self.reference, self.grid), self.grid.spacing)
+        near = strays.select(apart_mm <= self.config.island_distance_mm)
+        return self.stray_pieces & np.logical_not(self.predicted_pieces.overlaps(near))
+
+    def without_far_pieces(self) -> "Pair":
+        if not self.far_pieces.any():
+            return self
+        return Pair(self.predicted_pieces.select(~self.far_pieces), self.reference, self.scene, self.structure)
+
+    def _across_slices(self) -> tuple[list[Mask], Grid]:
+        """The prediction, the reference and the ignored voxels with the slice axis first, and a slice's grid."""
+        grid, axis = self.grid, self.config.slice_axis % 3
+        if grid.ndim == 2:
+            axis = 0
+        rest = [other for other in range(3) if other != axis]
+        order = [grid.mask_axes[each] for each in (axis, *rest)]
+        masks = self.prediction, self.reference, self.scene.ignored or Mask.empty(grid.shape)
+        spacing = grid.array_spacing and (grid.spacing[order[1]], grid.spacing[order[2]])
+        return [mask.transposed(order) for mask in masks], Grid((grid.shape[order[1]], grid.shape[order[2]]), spacing)
+
+    def slices(self) -> list["Pair"]:
+        """A 2D pair for each slice that holds either mask."""
+        (prediction, reference, ignored), grid = self._across_slices()
+        scene = replace(self.scene, grid=grid, shared=None)
+        return [
+            Pair(prediction.plane(at), reference.plane(at), replace(scene, ignored=ignored.plane(at)), self.structure)
+            for at in np.flatnonzero((prediction | reference).counts_per_plane()).tolist()
+        ]
+
+    @property
+    def missing_slices(self) -> int:
+        """Along the axis that has the most, since a 2D model may have cut the volume any way."""
+        most, on_target = 0, self.predicted_pieces.select(~self.stray_pieces)
+        for axis in self.grid.spatial_axes:
+            predicted, true = on_target.occupied(axis), self.reference.occupied(axis)
+            between = np.logical_or.accumulate(predicted) & np.logical_or.accumulate(predicted[::-1])[::-1]
+            most = max(most, int(np.count_nonzero(between & true & ~predicted)))
+        return most

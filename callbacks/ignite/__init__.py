@@ -1,0 +1,1 @@
+"""The handler for MONAI's engines and plain Ignite."""

@@ -1,0 +1,210 @@
+"""The handler for MONAI's evaluators and plain Ignite engines."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+
+from aortaseg_metrics.config import ConfigLike, config_for
+from aortaseg_metrics.config.catalogue import CATALOGUE, metric_named
+from aortaseg_metrics.errors import InputError
+from aortaseg_metrics.results import Results
+from aortaseg_metrics.training.accumulator import place_in
+
+from ..run_folder import RunFolder
+from ..selection import SelectionMonitor
+from ..steps import Key, StepReader, describe
+from ..validation import FlatValues, ValidationPass
+from .checkpoints import TrainingCheckpoints
+
+
+class AortaMetricsHandler:
+    """Scores each run of an evaluator, as its key metric, an additional metric or a handler.
+
+    It writes the score to `engine.state.metrics` under its name, `val_score` by default, and the other means flat
+    beside it as `val_dice` and so on. A name that says another metric, such as `val_mean_dice`, gets that metric.
+
+    Args:
+        config: an `EvalConfig`, a mapping, a YAML path or a preset's name.
+        output_transform: from `engine.state.output` to `(prediction, reference)`, where the keys do not serve.
+        out: a folder for each epoch's rows, the selection and the checkpoints of `keep_best`.
+        settings: single keys of `EvalConfig`. The remaining arguments are those of `AortaMetricsCallback`.
+
+    Attributes:
+        selection: the `SelectionMonitor`, with the history.
+    """
+
+    def __init__(
+        self,
+        config: ConfigLike = None,
+        *,
+        spacing: float | Sequence[float] | None = None,
+        pred_key: Key | None = None,
+        label_key: Key | None = None,
+        id_key: Key | None = None,
+        spacing_key: Key | None = None,
+        output_transform: Callable[[Any], Any] | None = None,
+        out: str | os.PathLike[str] | None = None,
+        **settings: Any,
+    ) -> None:
+        self.config, self.output_transform = config_for(None, config, settings), output_transform
+        self.out = None if out is None else Path(out).expanduser().absolute()
+        self.selection = SelectionMonitor(config=self.config)
+        self._reader = StepReader(pred_key, label_key, id_key, spacing_key, spacing)
+        self._values = FlatValues()
+        self._pass = self._new_pass()
+        self._results: Results | None = None
+        self._checkpoints: TrainingCheckpoints | None = None
+        self._name, self._prefix = "", ""
+        self._own_keys: set[str] = set()
+
+    @property
+    def results(self) -> Results:
+        """Of the latest run. After an error or in mid-run, this process's cases so far."""
+        return self._results or self._pass.accumulator.gather(across_ranks=False).results
+
+    def attach(self, engine: Engine, name: str = "val_score") -> None:
+        if self._name:
+            raise InputError(f"this handler is already attached as {self._name!r}. Make one for each evaluator.")
+        metric = _metric_meant(name, self.config.metrics)
+        state: Any = engine.state
+        is_key, compare = getattr(state, "key_metric_name", None) == name, getattr(engine, "metric_cmp_fn", None)
+        if is_key and compare and metric_named(metric).better != "higher" and compare(1.0, 0.0):
+            raise InputError(
+                f"MONAI keeps the highest {name!r}, which is the worst. Name the key metric 'val_score', or pass "
+                "metric_cmp_fn=operator.lt to the evaluator and key_metric_negative_sign=True to CheckpointSaver."
+            )
+        stem = re.fullmatch(rf"(.*[\W_]|){re.escape(metric)}", name)
+        self._name, self._prefix = name, stem[1] if stem else f"{name}_"
+        self.selection.metric = metric
+        engine.add_event_handler(Events.EPOCH_STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._add)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._finish)
+        if engine.state.epoch_length == 0:
+            _run_even_without_cases(engine)
+
+    def keep_best(
+        self,
+        trainer: Engine,
+        objects: Mapping[str, Any],
+        *,
+        resume: bool = False,
+        top_k: int = 1,
+        patience: int | None = None,
+        report: bool = True,
+    ) -> None:
+        """Save the best epochs and last.pt to `out`, and say why when `trainer` ends.
+
+        Args:
+            objects: what has a `state_dict` to save, such as `{"net": net, "optimizer": optimizer}`.
+            resume: go on from last.pt, if there is one.
+            patience: stop the trainer after this many validations without improvement.
+            report: write report.html for the best epoch.
+        """
+        if self.out is None:
+            raise InputError("keep_best needs a folder. Pass out= to AortaMetricsHandler.")
+        self.selection.top_k, self.selection.patience = top_k, patience
+        self._checkpoints = TrainingCheckpoints(
+            trainer, objects, self.selection, self.out, resume=resume, report=report
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.selection.state_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        self.selection.load_state_dict(state_dict)
+
+    def _folder(self) -> RunFolder | None:
+        return RunFolder(self.out) if self.out and place_in()[0] == 0 else None
+
+    def _new_pass(self) -> ValidationPass:
+        return ValidationPass(self.config, self._reader, _no_prediction, pictures=self._folder() is not None)
+
+    def _start(self) -> None:
+        self._pass, self._results = self._new_pass(), None
+        if folder := self._folder():
+            folder.check_writable()
+
+    def _add(self, engine: Engine) -> None:
+        output: Any = engine.state.output
+        if self.output_transform is not None:
+            output = tuple(self.output_transform(output))
+        if isinstance(output, tuple) and len(output) == 2 and self._reader.pred_key is None:
+            output = dict(zip(("pred", "label"), output, strict=True))  # Ignite's convention.
+        self._pass.add(output, engine.state.batch, engine.state.dataloader)
+
+    def _finish(self, engine: Engine) -> None:
+        gathered = self._pass.accumulator.gather()
+        self._results = results = gathered.results.check_labels()
+        state: Any = engine.state
+        selection, values = self.selection, self._values.of(results)
+        flat = {self._prefix + name: value for name, value in values.items()}
+        # Another metric may already go by one of these names.
+        self._own_keys |= flat.keys() - state.metrics.keys()
+        state.metrics.update({key: value for key, value in flat.items() if key in self._own_keys})
+        state.metrics[self._name] = values[selection.metric]
+        details = vars(state).setdefault("metric_details", {})
+        tables = {self._prefix + name: gathered.table(name) for name in self.config.metrics}
+        details.update({key: table for key, table in tables.items() if key in self._own_keys})
+        details[self._name] = tables[self._prefix + selection.metric]
+        # With keep_best, a run outside the training, as on a test set, is no epoch of it.
+        if not self._checkpoints or self._checkpoints.training:
+            self._select(state, results)
+
+    def _select(self, state: Any, results: Results) -> None:
+        selection = self.selection
+        if self._checkpoints:
+            epoch, step = self._checkpoints.position
+            self._checkpoints.add(results)
+        else:
+            # An evaluator may run several times an epoch, or never be told the epoch. The step counts its runs.
+            epoch, step = state.epoch, len(selection.history) + len(selection.set_aside) + 1
+            selection.update(results, epoch, step)
+        if folder := self._folder():
+            folder.write_rows(results, "val", epoch, step)
+            folder.write_outcome(selection, results, epoch, step)
+        best = selection.best
+        if getattr(state, "key_metric_name", None) == self._name and best and best is not selection.history[-1]:
+            # MONAI forgets these on a resume.
+            state.best_metric, state.best_metric_epoch = best.means[selection.metric], best.epoch
+
+
+def _metric_meant(name: str, computed: Sequence[str]) -> str:
+    """The one metric that a name speaks of, or else the score."""
+    letters = re.sub(r"[\W_]", "", name.lower()).replace("hausdorff", "hd95" if "hd95" in computed else "hd")
+    words = set(re.split(r"[\W_]", name.lower()))
+    said = [
+        each
+        for each in {*computed, *CATALOGUE}
+        if each in words or (len(each) > 3 and each.replace("_", "") in letters)
+    ]
+    said = [each for each in said if each != "score" and not any(each in other and each != other for other in said)]
+    metric = said[0] if len(said) == 1 else "score"
+    if metric not in computed:
+        raise InputError(f"the name {name!r} stands for the metric {metric!r}. Add it to the config's metrics.")
+    return metric
+
+
+def _no_prediction(output: Any) -> str:
+    return (
+        f"the engine's output is {describe(output)}, and holds no prediction. Return (prediction, reference) or a dict "
+        "with 'pred' and 'label', or pass pred_key= or output_transform=."
+    )
+
+
+def _run_even_without_cases(engine: Engine) -> None:
+    """MONAI skips the run of a rank whose loader is empty, which would leave the other ranks waiting."""
+    run = engine.run
+
+    def run_events(*args: Any, **kwargs: Any) -> Any:
+        outcome = run(*args, **kwargs)
+        if engine.state.epoch_length == 0 and place_in()[1] > 1:
+            engine.state.epoch += 1
+            for event in (Events.STARTED, Events.EPOCH_STARTED, Events.EPOCH_COMPLETED, Events.COMPLETED):
+                engine.fire_event(event)
+        return outcome
+
+    engine.run = run_events  # type: ignore[method-assign]

@@ -1,0 +1,1 @@
+"""The callbacks for `pytorch_lightning` and `lightning.pytorch`."""
