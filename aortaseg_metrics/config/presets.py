@@ -62,4 +62,7 @@ def from_nnunet(dataset: Mapping[str, Any]) -> dict[str, Any]:
     if all(str(key).isdigit() and isinstance(value, str) and not value.isdigit() for key, value in labels.items()):
         labels = {name: int(label) for label, name in labels.items()}  # Version 1 maps labels to names.
     structures = {name: value for name, value in labels.items() if name != "ignore" and value not in (0, "0", [0])}
-    return {"structures": structures, "ignore_label": labels.get("ignore")}
+    # nnU-Net trains by region as soon as one entry joins several labels.
+    regions = any(isinstance(value, list) and len(value) > 1 for value in structures.values())
+    channels = "structures" if regions else "labels"
+    return {"structures": structures, "ignore_label": labels.get("ignore"), "channels": channels}

@@ -69,6 +69,7 @@ class EvalConfig(BaseModel):
     prediction: Literal[
         "auto", "labels", "logits", "probabilities", "multilabel_logits", "multilabel_probabilities"
     ] = "auto"
+    channels: Literal["labels", "structures"] = "labels"
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
     keep_largest_component: bool = False
     min_component_ml: Size = 0.0

@@ -14,10 +14,11 @@ from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.training.accumulator import place_in
 
+from ..flat_values import FlatValues
 from ..run_folder import RunFolder
 from ..selection import SelectionMonitor
 from ..steps import Key, StepReader, describe
-from ..validation import FlatValues, ValidationPass
+from ..validation import ValidationPass
 from .checkpoints import TrainingCheckpoints
 
 

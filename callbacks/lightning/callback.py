@@ -12,9 +12,10 @@ from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 
+from ..flat_values import FlatValues
 from ..run_folder import RunFolder
 from ..steps import Key, StepReader, describe
-from ..validation import FlatValues, ValidationPass
+from ..validation import ValidationPass
 from .bases import Callback
 from .log import SharedLog
 
