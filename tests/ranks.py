@@ -16,7 +16,7 @@ from torch.utils.data import DistributedSampler
 
 from aortaseg_metrics import InputError
 from aortaseg_metrics.metrics import AortaMetrics
-from aortaseg_metrics.training import cohort
+from aortaseg_metrics.training import accumulator
 
 from .cases import loaded
 from .training import REFERENCE, SPACING, make_evaluator, make_trainer, shifted, train_loader
@@ -128,8 +128,8 @@ def others(folder, rank, options):
         found["alike"] = with_class(loader_of([cases(2)[1]] * 4, shuffle=False)).counts["cases"]
         found["doubt"] = any("dataset_size=" in str(each.message) for each in said)
 
-    scored, score = [], cohort.score_case
-    cohort.score_case = lambda case, *given, **named: scored.append(case.name) or score(case, *given, **named)
+    scored, score = [], accumulator.score_case
+    accumulator.score_case = lambda case, *given, **named: scored.append(case.name) or score(case, *given, **named)
     callback = AortaMetricsCallback(branches="none", out=folder / f"rank{rank}")
     make_trainer(folder, callback, **options).validate(Module(), DataLoader(cases(5, named=True)), verbose=False)
     found["scored"], found["with masks"] = list(scored), [each.name for each in callback.results.records if each.masks]
