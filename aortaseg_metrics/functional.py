@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from .anatomy.split import split_tree
 from .config import ConfigLike, EvalConfig, Label, config_for, load_config
 from .config.catalogue import Metric
 from .errors import InputError
@@ -13,7 +14,6 @@ from .inputs.batches import samples_of
 from .results import Results
 from .results.means import overall_means
 from .scoring import score_case
-from .scoring.branch_sources import split_on_grid
 from .scoring.case import structures_of
 from .scoring.record import keep_worst_masks
 
@@ -111,5 +111,5 @@ def split_branches(
     if len(samples) > 1 or case.grid.array_spacing is None:
         raise InputError("split_branches takes one mask and its voxel size. Pass spacing=(…) in mm along its axes.")
     whole = structures_of(case, config).scored["tree"]
-    tree = split_on_grid(whole.reference, case.grid, None if trunk is None else whole.prediction)
-    return case.grid.label_map([tree.trunk, *tree.branches])
+    tree = split_tree(whole.reference, case.grid, trunk=None if trunk is None else whole.prediction)
+    return case.grid.label_map([tree.trunk, *tree.branches.values()])

@@ -10,9 +10,10 @@ from scipy import ndimage
 from aortaseg_metrics import split_branches
 from aortaseg_metrics.anatomy.centreline import trace_centreline
 from aortaseg_metrics.anatomy.split import split_tree
+from aortaseg_metrics.engine.grid import Grid
 from aortaseg_metrics.engine.masks import Mask
 from aortaseg_metrics.phantoms import add_islands, add_noise, break_branch, make_phantom
-from aortaseg_metrics.phantoms.canvas import Grid
+from aortaseg_metrics.phantoms.canvas import Canvas
 from aortaseg_metrics.phantoms.tubes import Tube, paint_tube
 from benchmarks.split_accuracy import is_one_to_one, settings_of
 
@@ -56,7 +57,7 @@ def resampled(labels, spacing, target, *, smooth):
 def drawn(tubes, spacing=MM):
     """Labels of tubes given as (points in mm, radii, label). The first to be drawn keeps a voxel."""
     steps = np.array(spacing)
-    grid = Grid(tuple(int(size) for size in (130, 50, 330) / steps), steps, np.array([-60.2, -25.3, -120.1]))
+    grid = Canvas(tuple(int(size) for size in (130, 50, 330) / steps), steps, np.array([-60.2, -25.3, -120.1]))
     labels = np.zeros(grid.shape, np.uint8)
     for points, radii, label in tubes:
         paint_tube(labels, grid, Tube.through([(x, 0, z) for x, z in points], np.resize(radii, len(points)), label, 2))
@@ -258,8 +259,8 @@ def test_a_mask_that_is_no_tree_has_no_branches(name):
 
 def test_a_flood_around_a_given_trunk_has_no_branches():
     trunk = drawn([TRUNK]) > 0
-    tree = split_tree(as_mask(np.ones_like(trunk)), MM, trunk=as_mask(trunk))
-    assert (tree.trunk.count, tree.branches) == (trunk.sum(), ())
+    tree = split_tree(as_mask(np.ones_like(trunk)), Grid(trunk.shape, MM), trunk=as_mask(trunk))
+    assert (tree.trunk.count, tree.branches) == (trunk.sum(), {})
 
 
 @pytest.mark.parametrize("spacing", [MM, (0.6, 0.6, 0.6), (0.8, 0.8, 2.5)], ids=str)

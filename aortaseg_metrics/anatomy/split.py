@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..engine.components import components
+from ..engine.grid import Grid
 from ..engine.masks import Mask, Spacing, permuted
 from .graph import Floats, norms
 from .pieces import add_loose_pieces
 from .pose import Pose
+from .tree import Course, Tree, segment_masks
 from .trunk import find_body
 from .vessels import Vessel, vessels_on
+
+__all__ = ["METHOD_VERSION", "Course", "Tree", "segment_masks", "split_tree"]
+
+# Results record this. It rises whenever the same mask may be split or named differently.
+METHOD_VERSION = 1
 
 # References often stop a branch short of the trunk, by up to this much or two voxels.
 _GAP_MM = 5.0
@@ -23,21 +28,16 @@ _MOST_BRANCH_MM3 = 2e5
 _MOST_MISSED_SHARE = 0.35
 
 
-@dataclass(frozen=True)
-class Tree:
-    """A trunk and its branches, which are disjoint and in order along it. A mask that is no tree has neither."""
-
-    trunk: Mask
-    branches: tuple[Mask, ...]
-
-
-def split_tree(mask: Mask, spacing: Spacing, *, trunk: Mask | None = None) -> Tree:
+def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
     """Find the trunk of `mask`, unless it is given, and the vessels that leave it.
 
     A branch starts at the trunk's wall and holds its sub-branches and its detached continuation.
     Specks and far pieces belong to neither. docs/finding-branches.md states the rule.
     """
-    nothing = Tree(Mask.empty(mask.shape) if trunk is None else trunk, ())
+    if grid.ndim == 2:
+        return Tree(Mask.empty(mask.shape), {}, mask, None)
+    spacing = grid.spacing
+    nothing = Tree(trunk or Mask.empty(mask.shape), {}, mask - trunk if trunk else mask, None)
     if _is_no_vessel(mask if trunk is None else mask | trunk, spacing) or (trunk is not None and not trunk):
         return nothing
     pose = Pose.of(mask if trunk is None else mask | trunk, spacing)
@@ -65,7 +65,17 @@ def split_tree(mask: Mask, spacing: Spacing, *, trunk: Mask | None = None) -> Tr
         wall |= missed
     vessels = add_loose_pieces(vessels, wall, posed - attached, posed, spacing, gap_mm)
     vessels.sort(key=lambda vessel: _place(vessel, None if body is None else body.axis_mm))
-    return Tree(pose.undo(wall), tuple(pose.undo(vessel.mask) for vessel in vessels))
+    branches = {f"branch_{place}": pose.undo(vessel.mask) for place, vessel in enumerate(vessels, start=1)}
+    wall, course = pose.undo(wall), None
+    if body is not None:
+        along = np.concatenate(([0.0], np.cumsum(norms(np.diff(body.axis_mm, axis=0)))))
+        points = np.stack([np.interp(np.arange(along[-1]), along, column) for column in body.axis_mm.T], axis=1)
+        voxels = points / spacing
+        origins = {name: int(_place(vessel, points)[0]) for name, vessel in zip(branches, vessels, strict=True)}
+        voxels = voxels[:, np.argsort(pose.axes)]
+        voxels[:, pose.flips] = (np.array(pose.box_shape) - 1 - voxels)[:, pose.flips]
+        course = Course(voxels + pose.corner, np.interp(np.arange(along[-1]), along, body.radii_mm), origins)
+    return Tree(wall, branches, mask - Mask.union([wall, *branches.values()], mask.shape), course)
 
 
 def _is_no_vessel(mask: Mask, spacing: Spacing) -> bool:

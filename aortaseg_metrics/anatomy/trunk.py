@@ -36,6 +36,7 @@ class Body:
     mask: Mask
     axis_mm: Floats
     radius_mm: float
+    radii_mm: Floats
 
 
 def find_body(mask: Mask, spacing: Spacing, gap_mm: float) -> Body | None:
@@ -85,7 +86,8 @@ def find_body(mask: Mask, spacing: Spacing, gap_mm: float) -> Body | None:
     solid = body & pieces.select((2 * inside >= pieces.sizes()) | (inside == inside.max()))
     if solid.count < 0.75 * body.count or not mask.count / 5 <= solid.count <= _MOST_BODY_MM3 / voxel_mm.prod():
         return None
-    return Body(solid, np.concatenate([axis.points for axis in axes]), axes[0].calibre(quantile=0.75))
+    radii = np.concatenate([axis.radii for axis in axes])
+    return Body(solid, np.concatenate([axis.points for axis in axes]), axes[0].calibre(quantile=0.75), radii)
 
 
 def _second_lumen(axis: Axis, graph: Graph, depths: Floats) -> NDArray[np.intp]:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..anatomy.split import Tree, split_tree
+from ..anatomy.split import split_tree
 from ..config import EvalConfig
 from ..engine.components import components
 from ..engine.grid import Grid
-from ..engine.masks import Mask, permuted
+from ..engine.masks import Mask
 from ..errors import InputError
 
 MAX_BRANCHES = 1000
@@ -26,22 +26,12 @@ def parts_of(structures: Mapping[str, Mask], grid: Grid, config: EvalConfig) -> 
     trunk = Mask.union([structures[name] for name in trunk_names if name in structures], grid.shape)
     if config.branches == "auto":
         whole = Mask.union(structures.values(), grid.shape) if config.trunk else trunk
-        tree = split_on_grid(whole, grid, trunk if config.trunk else None)
-        return Parts(tree.trunk, {f"branch_{number}": mask for number, mask in enumerate(tree.branches, start=1)})
+        tree = split_tree(whole, grid, trunk=trunk if config.trunk else None)
+        return Parts(tree.trunk, tree.branches)
     branches = {name: structures[name] for name in config.branch_structures if structures.get(name)}
     if isinstance(config.branches, dict):
         branches = {key: piece for name, mask in branches.items() for key, piece in _pieces(name, mask, grid).items()}
     return Parts(trunk - Mask.union(branches.values(), grid.shape), branches)
-
-
-def split_on_grid(mask: Mask, grid: Grid, trunk: Mask | None = None) -> Tree:
-    """Split in the array's axis order, so that the order in memory changes nothing. A 2D image holds no tree."""
-    if grid.ndim == 2:
-        return Tree(Mask.empty(grid.shape), ())
-    axes = grid.mask_axes
-    trunk = None if trunk is None else trunk.transposed(axes)
-    tree = split_tree(mask.transposed(axes), permuted(grid.spacing, axes), trunk=trunk)
-    return Tree(tree.trunk.transposed(grid.axes), tuple(branch.transposed(grid.axes) for branch in tree.branches))
 
 
 def _pieces(name: str, mask: Mask, grid: Grid) -> dict[str, Mask]:
