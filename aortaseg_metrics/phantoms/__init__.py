@@ -15,13 +15,14 @@ from aortaseg_metrics.phantoms.mistakes import (
     remove_branch,
     translate,
 )
-from aortaseg_metrics.phantoms.numbering import BRANCH_LABELS, TRUNK_LABELS
+from aortaseg_metrics.phantoms.numbering import BRANCH_LABELS, TRUNK_LABELS, VESSEL_LABELS
 from aortaseg_metrics.phantoms.phantom import Phantom, make_phantom
 from aortaseg_metrics.phantoms.walls import roughen_wall, shift_wall
 
 __all__ = [
     "BRANCH_LABELS",
     "TRUNK_LABELS",
+    "VESSEL_LABELS",
     "Phantom",
     "add_blobs",
     "add_islands",

@@ -1,4 +1,4 @@
-"""Where the image lies on the anatomy, and which branches it shows."""
+"""Where the image lies on the aorta, and which branches it shows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from aortaseg_metrics.phantoms.canvas import Canvas, Floats
 from aortaseg_metrics.phantoms.courses import Courses, FieldOfView
+from aortaseg_metrics.phantoms.numbering import ILIACS
 from aortaseg_metrics.phantoms.tubes import Tube
 
 _MARGIN_MM = 15.0
@@ -25,7 +26,7 @@ def _heights(rng: np.random.Generator, body: Courses, view: FieldOfView) -> tupl
         arch = body.trunk.points[body.apex, 2] + body.trunk.radii[body.apex]
         return low, arch + rng.uniform(38, 48) * body.branch_scale
     if view == "abdomen":
-        fork = min(body.branches[name][0].points[-1, 2] for name in ("right_iliac", "left_iliac"))
+        fork = min(body.branches[name][0].points[-1, 2] for name in ILIACS)
         return fork - rng.uniform(25, 45) * body.branch_scale, above_coeliac + rng.uniform(10, 55) * body.size
     return -np.inf, np.inf
 
@@ -33,7 +34,7 @@ def _heights(rng: np.random.Generator, body: Courses, view: FieldOfView) -> tupl
 def frame(
     rng: np.random.Generator, body: Courses, view: FieldOfView, spacing: Floats, shape: Sequence[int] | None
 ) -> Canvas:
-    """The grid that fits the part of the anatomy in view, or the one of the given shape that is centred on it."""
+    """The canvas that fits the part of the aorta in view, or the one of the given shape that is centred on it."""
     bottom, top = _heights(rng, body, view)
     points = np.concatenate([tube.points for tube in body.tubes])
     radii = np.concatenate([tube.radii for tube in body.tubes])[:, None]
@@ -50,17 +51,17 @@ def frame(
     return Canvas(tuple(counts.tolist()), spacing, origin)
 
 
-def _until_it_leaves(tube: Tube, grid: Canvas) -> Tube:
-    gone = np.flatnonzero(grid.outside_by(tube.points) > tube.radii + grid.spacing.max())
+def _until_it_leaves(tube: Tube, canvas: Canvas) -> Tube:
+    gone = np.flatnonzero(canvas.outside_by(tube.points) > tube.radii + canvas.spacing.max())
     return tube.first(int(gone[0]) + 1) if gone.size else tube
 
 
-def in_view(body: Courses, grid: Canvas) -> Courses:
-    """The anatomy without the branches that the image would show only as a stub or a loose piece."""
+def in_view(body: Courses, canvas: Canvas) -> Courses:
+    """The courses without the branches that the image would show only as a stub or a loose piece."""
     branches = {}
     for name, (stem, *forks) in body.branches.items():
-        unbroken = np.logical_and.accumulate(grid.outside_by(stem.points) <= 0)
+        unbroken = np.logical_and.accumulate(canvas.outside_by(stem.points) <= 0)
         if body.trunk.clearance(stem.points[unbroken]).max(initial=0) >= _CLEAR_REACH_MM:
-            tubes = (stem, *forks) if unbroken.all() else (stem,)
-            branches[name] = tuple(_until_it_leaves(tube, grid) for tube in tubes)
+            tubes = (stem, *(fork for fork in forks if unbroken[stem.nearest(fork.points[0])]))
+            branches[name] = tuple(_until_it_leaves(tube, canvas) for tube in tubes)
     return replace(body, branches=branches)

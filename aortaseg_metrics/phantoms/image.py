@@ -26,18 +26,18 @@ def _neighbours(body: Courses) -> tuple[Tube, Tube]:
     return spine, Tube.through(right, np.full(len(right), 10 * size), _VEIN, 6 * size)
 
 
-def render(labels: Labels, grid: Canvas, body: Courses, seed: int) -> NDArray[np.float32]:
+def render(labels: Labels, canvas: Canvas, body: Courses, seed: int) -> NDArray[np.float32]:
     rng = np.random.default_rng(seed)
     hounsfield = np.zeros(5, np.float32)
     hounsfield[[_LUMEN, _BONE, _DISC, _VEIN]] = rng.uniform((300, 450, 80, 110), (400, 650, 100, 160)) - _SOFT_TISSUE_HU
     tissue = np.minimum(labels, _LUMEN)
     for tube in _neighbours(body):
-        paint_tube(tissue, grid, tube)
+        paint_tube(tissue, canvas, tube)
     image = rng.standard_normal(labels.shape, dtype=np.float32)
     image *= rng.uniform(15, 25)
     image += _SOFT_TISSUE_HU
     # The scanner's blur, and the averaging over a voxel's own width; in voxels.
-    sigma = np.hypot(_SCANNER_BLUR_MM / grid.spacing, 0.4)
+    sigma = np.hypot(_SCANNER_BLUR_MM / canvas.spacing, 0.4)
     box = bounding_box(tissue, np.ceil(3 * sigma).astype(np.int64))
     if box is not None:
         image[box] += ndimage.gaussian_filter(hounsfield[tissue[box]], sigma.tolist(), mode="nearest", truncate=3)

@@ -9,19 +9,22 @@ from scipy.spatial import KDTree
 
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.phantoms.canvas import Box, Canvas, Floats, Labels, Spacing, bounding_box, check_range
-from aortaseg_metrics.phantoms.numbering import BRANCH_LABELS, TRUNK_LABELS
+from aortaseg_metrics.phantoms.numbering import BRANCH_LABELS, TRUNK_LABELS, VESSEL_LABELS
 
 _TRIES_PER_ISLAND = 500
+_LABELS_BY_NAME = VESSEL_LABELS | BRANCH_LABELS
 
 
 def translate(labels: Labels, offset_mm: Spacing, *, spacing: Spacing) -> Labels:
     """Move everything by one offset per axis, rounded to whole voxels. What leaves the image is lost."""
-    grid = Canvas.of(labels, spacing)
+    canvas = Canvas.of(labels, spacing)
     if np.shape(offset_mm) != (3,) or not np.isfinite(offset_mm).all():
         raise InputError(f"phantom: offset_mm is {offset_mm!r}. Give three distances in mm, one per axis.")
-    steps = np.clip(np.rint(np.asarray(offset_mm) / grid.spacing), np.negative(grid.shape), grid.shape).astype(int)
-    source = tuple(slice(max(-step, 0), n - max(step, 0)) for step, n in zip(steps, grid.shape, strict=True))
-    target = tuple(slice(max(step, 0), n - max(-step, 0)) for step, n in zip(steps, grid.shape, strict=True))
+    steps = np.clip(np.rint(np.asarray(offset_mm) / canvas.spacing), np.negative(canvas.shape), canvas.shape).astype(
+        int
+    )
+    source = tuple(slice(max(-step, 0), n - max(step, 0)) for step, n in zip(steps, canvas.shape, strict=True))
+    target = tuple(slice(max(step, 0), n - max(-step, 0)) for step, n in zip(steps, canvas.shape, strict=True))
     moved = np.zeros_like(labels)
     moved[target] = labels[source]
     return moved
@@ -29,10 +32,10 @@ def translate(labels: Labels, offset_mm: Spacing, *, spacing: Spacing) -> Labels
 
 def _find_branch(labels: Labels, branch: str | int | Sequence[int]) -> tuple[Box, NDArray[np.bool_]]:
     """The box around the foreground, and the branch's voxels in it."""
-    if isinstance(branch, str) and branch not in BRANCH_LABELS:
-        raise InputError(f"phantom: no branch is called {branch!r}. Give labels, or one of {', '.join(BRANCH_LABELS)}.")
+    if isinstance(branch, str) and branch not in _LABELS_BY_NAME:
+        raise InputError(f"phantom: no branch is called {branch!r}. Give labels, or one of {', '.join(VESSEL_LABELS)}.")
     box = bounding_box(labels) or (slice(0, 0),) * 3
-    voxels = np.isin(labels[box], BRANCH_LABELS[branch] if isinstance(branch, str) else branch, kind="sort")
+    voxels = np.isin(labels[box], _LABELS_BY_NAME[branch] if isinstance(branch, str) else branch, kind="sort")
     if not voxels.any():
         raise InputError(
             f"phantom: branch {branch!r} is not in the label map, which holds {np.unique(labels[box]).tolist()}. "
@@ -42,7 +45,7 @@ def _find_branch(labels: Labels, branch: str | int | Sequence[int]) -> tuple[Box
 
 
 def remove_branch(labels: Labels, branch: str | int | Sequence[int]) -> Labels:
-    """Erase a branch, given by its name in `Phantom.branches` or by its labels."""
+    """Erase a branch, given by its name in `Phantom.vessels` or `Phantom.branches` or by its labels."""
     box, voxels = _find_branch(labels, branch)
     result = labels.copy(order="K")
     result[box][voxels] = 0
@@ -66,27 +69,27 @@ def break_branch(
 
     Args:
         labels: the label map.
-        branch: its name in `Phantom.branches`, or its labels.
+        branch: its name in `Phantom.vessels` or `Phantom.branches`, or its labels.
         spacing: voxel size in mm.
         gap_mm: the length erased; at least one voxel is.
         at: where the gap starts, from 0 (the origin) to 0.9 of the way to the tip.
         trunk: the trunk's labels, for a label map in another numbering.
     """
-    grid = Canvas.of(labels, spacing)
+    canvas = Canvas.of(labels, spacing)
     check_range("gap_mm", gap_mm, 0, 1000)
     check_range("at", at, 0, 0.9)
     box, voxels = _find_branch(labels, branch)
     result = labels.copy(order="K")
-    around = bounding_box(voxels, np.ceil(max(gap_mm, 5) / grid.spacing).astype(np.int64) + 2)
+    around = bounding_box(voxels, np.ceil(max(gap_mm, 5) / canvas.spacing).astype(np.int64) + 2)
     view, voxels = result[box][around], voxels[around]
-    wall = np.argwhere(np.isin(view, trunk) & ~voxels) * grid.spacing
+    wall = np.argwhere(np.isin(view, trunk) & ~voxels) * canvas.spacing
     if not wall.size:
         raise InputError(f"phantom: branch {branch!r} is near none of the labels {trunk}. Pass the trunk's as trunk=.")
-    points = np.argwhere(voxels) * grid.spacing
+    points = np.argwhere(voxels) * canvas.spacing
     beyond = _distances(points, wall)
     kept = np.zeros(len(points), np.bool_)
     if at > 0:
-        along = _distances(points, points[beyond <= beyond.min() + grid.spacing.min() / 2])
+        along = _distances(points, points[beyond <= beyond.min() + canvas.spacing.min() / 2])
         kept = along <= at * along.max()
         beyond = _distances(points, points[kept])
     far = np.zeros_like(voxels)
@@ -121,21 +124,21 @@ def add_islands(
     seed: int = 0,
 ) -> Labels:
     """Add `count` separate balls, each more than `distance_mm` from the foreground."""
-    grid = Canvas.of(labels, spacing)
+    canvas = Canvas.of(labels, spacing)
     check_range("count", count, 0, 10_000)
     check_range("radius_mm", radius_mm, 0, 1000)
     check_range("distance_mm", distance_mm, 0, 1000)
     check_range("label", label, 1, 255)
     rng = np.random.default_rng(seed)
     result = labels.copy(order="K")
-    apart = radius_mm + float(np.linalg.norm(grid.spacing)) * 1.01
+    apart = radius_mm + float(np.linalg.norm(canvas.spacing)) * 1.01
 
     def is_empty(volume: Labels, centre: Floats, radius: float) -> bool:
-        box, ball = grid.ball(centre, radius)
+        box, ball = canvas.ball(centre, radius)
         return not volume[box][ball].any()
 
     for placed in range(count):
-        centres = rng.integers(grid.shape, size=(_TRIES_PER_ISLAND, 3)) * grid.spacing
+        centres = rng.integers(canvas.shape, size=(_TRIES_PER_ISLAND, 3)) * canvas.spacing
         free = (c for c in centres if is_empty(result, c, apart) and is_empty(labels, c, radius_mm + distance_mm))
         centre = next(free, None)
         if centre is None:
@@ -143,7 +146,7 @@ def add_islands(
                 f"phantom: found room for {placed} of {count} islands {distance_mm:g} mm from the foreground. "
                 "Lower distance_mm, or make the phantom with a larger shape."
             )
-        box, ball = grid.ball(centre, radius_mm)
+        box, ball = canvas.ball(centre, radius_mm)
         result[box][ball] = label
     return result
 
@@ -164,13 +167,13 @@ def add_blobs(
     labels: Labels, count: int = 20, *, spacing: Spacing, radius_mm: float = 20.0, n_labels: int = 1, seed: int = 0
 ) -> Labels:
     """Paint `count` balls anywhere, of 0.5 to 1.5 times `radius_mm`, each with a label from 1 to `n_labels`."""
-    grid = Canvas.of(labels, spacing)
+    canvas = Canvas.of(labels, spacing)
     check_range("count", count, 0, 10_000)
     check_range("radius_mm", radius_mm, 0, 1000)
     check_range("n_labels", n_labels, 1, 255)
     rng = np.random.default_rng(seed)
     result = labels.copy(order="K")
     for _ in range(count):
-        box, ball = grid.ball(rng.integers(grid.shape) * grid.spacing, radius_mm * rng.uniform(0.5, 1.5))
+        box, ball = canvas.ball(rng.integers(canvas.shape) * canvas.spacing, radius_mm * rng.uniform(0.5, 1.5))
         result[box][ball] = rng.integers(1, n_labels, endpoint=True)
     return result

@@ -19,9 +19,9 @@ class Ripple:
         self._lattice = rng.standard_normal((_PERIOD,) * 3, dtype=np.float32)
         self._scale_mm = scale_mm
 
-    def sample(self, grid: Canvas, box: Box) -> Floats:
+    def sample(self, canvas: Canvas, box: Box) -> Floats:
         """The field at the voxel centres of a box that is not empty."""
-        positions = [axis.ravel() / self._scale_mm for axis in grid.offsets(box, np.zeros(3))]
+        positions = [axis.ravel() / self._scale_mm for axis in canvas.offsets(box, np.zeros(3))]
         nodes = [np.arange(int(np.floor(axis[0])) - 2, int(np.ceil(axis[-1])) + 3) for axis in positions]
         field: Floats = self._lattice[np.ix_(*(axis % _PERIOD for axis in nodes))]
         for position, node in zip(positions, nodes, strict=True):

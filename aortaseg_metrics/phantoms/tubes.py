@@ -43,6 +43,10 @@ class Tube:
     def first(self, count: int) -> "Tube":
         return replace(self, points=self.points[:count], radii=self.radii[:count], labels=self.labels[:count])
 
+    def nearest(self, point: Floats) -> int:
+        """The index of the centreline's point that is nearest to `point`."""
+        return int(np.linalg.norm(self.points - point, axis=1).argmin())
+
     def clearance(self, points: Floats) -> Floats:
         """How far each point lies outside the wall."""
         return np.asarray((np.linalg.norm(points[:, None] - self.points, axis=2) - self.radii).min(axis=1))
@@ -61,7 +65,7 @@ class Flap:
 
 
 def paint_tube(
-    volume: Labels, grid: Canvas, tube: Tube, ripple: Ripple | None = None, roughness_mm: float = 0.0
+    volume: Labels, canvas: Canvas, tube: Tube, ripple: Ripple | None = None, roughness_mm: float = 0.0
 ) -> None:
     """Draw a tube into the background of `volume`. Where its label changes, it does so on a flat cross-section."""
     radii, labels = tube.radii.tolist(), tube.labels.tolist()
@@ -69,18 +73,18 @@ def paint_tube(
         start, stop = tube.points[index], tube.points[index + 1]
         narrow, wide = sorted(radii[index : index + 2])
         sway = min(roughness_mm * RIPPLE_LIMIT, _ROUGHEST_SHARE * wide, narrow - THINNEST_RADIUS_MM)
-        box = grid.box(np.minimum(start, stop) - wide - sway, np.maximum(start, stop) + wide + sway)
+        box = canvas.box(np.minimum(start, stop) - wide - sway, np.maximum(start, stop) + wide + sway)
         view = volume[box]
         if not view.size:
             continue
-        x, y, z = grid.offsets(box, start)
+        x, y, z = canvas.offsets(box, start)
         dx, dy, dz = (stop - start).tolist()
         squared = dx * dx + dy * dy + dz * dz
         along = x * (dx / squared) + y * (dy / squared) + z * (dz / squared)
         nearest = np.clip(along, 0, 1)
         radius = radii[index] + nearest * (radii[index + 1] - radii[index])
         if ripple is not None and sway > 0:
-            radius += np.clip(ripple.sample(grid, box) * min(roughness_mm, sway / 1.5), -sway, sway)
+            radius += np.clip(ripple.sample(canvas, box) * min(roughness_mm, sway / 1.5), -sway, sway)
         inside = x * x + y * y + z * z - squared * nearest * (2 * along - nearest) <= radius * radius
         free = view == 0
         # The round end of the stretch before reaches into this one, and gives way to it.
@@ -89,29 +93,29 @@ def paint_tube(
         view[inside & free] = labels[index]
 
 
-def paint_centreline(volume: Labels, grid: Canvas, tube: Tube) -> None:
+def paint_centreline(volume: Labels, canvas: Canvas, tube: Tube) -> None:
     """Draw the voxels that the centreline crosses, so that a vessel thinner than a slice stays in one piece."""
     along = arc_lengths(tube.points)
-    samples = np.arange(0, along[-1], grid.spacing.min() / 2)
+    samples = np.arange(0, along[-1], canvas.spacing.min() / 2)
     path = np.stack([np.interp(samples, along, axis) for axis in tube.points.T], axis=1)
-    voxels = np.rint((path - grid.origin) / grid.spacing).astype(np.int64)
+    voxels = np.rint((path - canvas.origin) / canvas.spacing).astype(np.int64)
     labels = tube.labels[np.searchsorted(along, samples, side="right") - 1][1:]
     for moved in (1, 2, 3):  # One axis at a time, so that the voxels share faces.
         step = np.hstack([voxels[1:, :moved], voxels[:-1, moved:]])
-        seen = np.all((step >= 0) & (step < grid.shape), axis=1)
+        seen = np.all((step >= 0) & (step < canvas.shape), axis=1)
         where = tuple(step[seen].T)
         volume[where] = np.where(volume[where] == 0, labels[seen], volume[where])
 
 
-def carve_flap(volume: Labels, grid: Canvas, flap: Flap, lumen: tuple[int, ...]) -> None:
+def carve_flap(volume: Labels, canvas: Canvas, flap: Flap, lumen: tuple[int, ...]) -> None:
     """Clear the flap's voxels from those that carry a `lumen` label."""
     is_lumen = np.isin(np.arange(256), lumen)
     tears = [(flap.points[i] + flap.normals[i] * flap.offset * flap.radii[i], 0.4 * flap.radii[i]) for i in flap.tears]
     for index in range(len(flap.points) - 1):
         start, stop = flap.points[index], flap.points[index + 1]
         reach = (1 + _ROUGHEST_SHARE) * flap.radii[index : index + 2].max()
-        box = grid.box(np.minimum(start, stop) - reach, np.maximum(start, stop) + reach)
-        x, y, z = grid.offsets(box, start)
+        box = canvas.box(np.minimum(start, stop) - reach, np.maximum(start, stop) + reach)
+        x, y, z = canvas.offsets(box, start)
         (dx, dy, dz), (nx, ny, nz) = (stop - start) / np.sum((stop - start) ** 2), flap.normals[index]
         across = x * nx + y * ny + z * nz - flap.offset * flap.radii[index]
         sheet = np.abs(across) <= flap.thickness_mm / 2
@@ -119,7 +123,7 @@ def carve_flap(volume: Labels, grid: Canvas, flap: Flap, lumen: tuple[int, ...])
         sheet &= np.abs(x * dx + y * dy + z * dz - 0.5) <= 0.8
         for centre, radius in tears:
             if np.linalg.norm(centre - start) < reach + radius:
-                x, y, z = grid.offsets(box, centre)
+                x, y, z = canvas.offsets(box, centre)
                 sheet &= x * x + y * y + z * z > radius**2
         view = volume[box]
         view[sheet & is_lumen[view]] = 0

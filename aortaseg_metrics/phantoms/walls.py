@@ -26,9 +26,9 @@ def roughen_wall(labels: Labels, mm: float = 0.5, *, spacing: Spacing, scale_mm:
     """Move the wall in and out at random, as a good model does: by `mm` (standard deviation), `scale_mm` apart."""
     check_range("mm", mm, 0, 40)
     check_range("scale_mm", scale_mm, 0.5, 1000)
-    grid = Canvas.of(labels, spacing)
+    canvas = Canvas.of(labels, spacing)
     ripple = Ripple(np.random.default_rng(seed), scale_mm)
-    return _move_wall(labels, grid, mm * RIPPLE_LIMIT, lambda box: mm * ripple.sample(grid, box))
+    return _move_wall(labels, canvas, mm * RIPPLE_LIMIT, lambda box: mm * ripple.sample(canvas, box))
 
 
 def _to_wall(side: NDArray[np.bool_], spacing: Floats) -> tuple[Floats, NDArray[np.int32]]:
@@ -42,9 +42,9 @@ def _to_wall(side: NDArray[np.bool_], spacing: Floats) -> tuple[Floats, NDArray[
     return distance - voxel / 2 * np.sqrt(voxel / distance), nearest
 
 
-def _move_wall(labels: Labels, grid: Canvas, reach_mm: float, outward: Callable[[Box], Floats | float]) -> Labels:
+def _move_wall(labels: Labels, canvas: Canvas, reach_mm: float, outward: Callable[[Box], Floats | float]) -> Labels:
     moved = labels.copy(order="K")
-    halo = np.ceil(reach_mm / grid.spacing).astype(np.int64) + 3
+    halo = np.ceil(reach_mm / canvas.spacing).astype(np.int64) + 3
     whole = bounding_box(labels, halo)
     if whole is None:
         return moved
@@ -61,8 +61,8 @@ def _move_wall(labels: Labels, grid: Canvas, reach_mm: float, outward: Callable[
         if inside.all():
             continue
         signed = np.empty(part.shape, np.float32)
-        signed[inside] = -_to_wall(inside, grid.spacing)[0]
-        signed[~inside], nearest = _to_wall(~inside, grid.spacing)
+        signed[inside] = -_to_wall(inside, canvas.spacing)[0]
+        signed[~inside], nearest = _to_wall(~inside, canvas.spacing)
         # Smoothing takes out the staircase, which places the wall to a fraction of a voxel.
         signed = ndimage.gaussian_filter(signed, 0.7, mode="nearest", radius=2)
         shift = outward(box)
