@@ -14,6 +14,11 @@ from ..results.writing import write_whole
 
 NO_VALUE = "–"
 _DECIMALS = {"mm": 2, "mL": 2, "voxels": 0}
+_SPELLED_OUT = {"sma": "superior mesenteric", "ima": "inferior mesenteric"}
+_ARTERY = re.compile(
+    "((left|right|accessory|aberrant|common|internal|external)_)*"
+    "(innominate|carotid|vertebral|subclavian|coeliac|renal|iliac|coronary|splenic|hepatic|gastric)"
+)
 _LATEX = str.maketrans(
     {character: rf"\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*`"}  # After a line break, [ and * would be its options.
@@ -33,6 +38,26 @@ def number(value: float, metric: str, *, signed: bool = False) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def vessel_words(name: str) -> str:
+    """A vessel's name for a sentence. Names that are not anatomical stay as they were typed.
+
+    >>> [vessel_words(name) for name in ("left_renal", "sma", "branch_6")]
+    ['the left renal artery', 'the superior mesenteric artery', 'branch_6']
+    """
+    if name in _SPELLED_OUT:
+        return f"the {_SPELLED_OUT[name]} artery"
+    return f"the {name.replace('_', ' ')} artery" if _ARTERY.fullmatch(name) else name
+
+
+def vessel_label(name: str) -> str:
+    """A vessel's name for a picture.
+
+    >>> [vessel_label(name) for name in ("left_renal", "sma", "branch_6")]
+    ['left renal', 'SMA', 'branch_6']
+    """
+    return name.upper() if name in _SPELLED_OUT else name.replace("_", " ") if _ARTERY.fullmatch(name) else name
 
 
 def latex_text(text: str) -> str:

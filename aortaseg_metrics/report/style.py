@@ -1,0 +1,38 @@
+"""The colours and the look of every picture, and the one way from a figure to a file's bytes."""
+
+import io
+import warnings
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+ORANGE, SKY, GREEN, YELLOW, BLUE, VERMILION, PINK = (
+    *("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7"),
+)
+GREY, INK = "#b4b8bd", "#1c2430"
+TEXT_SIZE = 8
+"""In points."""
+CHART_INCHES = (3.6, 3.4)
+"""As wide as a phone or half a printed page, so that neither shrinks the text."""
+
+
+def style_chart(axes: "Axes", across: str, up: str) -> None:
+    """Name the two axes, and give them the look of the project's other charts."""
+    axes.set_xlabel(across, fontsize=TEXT_SIZE + 1)
+    axes.set_ylabel(up, fontsize=TEXT_SIZE + 1)
+    axes.tick_params(labelsize=TEXT_SIZE)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def figure_bytes(figure: "Figure", file_format: Literal["png", "svg"] = "png") -> bytes:
+    """The same figure always gives the same bytes. In SVG, text stays text."""
+    from matplotlib import rc_context
+
+    content = io.BytesIO()
+    with warnings.catch_warnings(), rc_context({"svg.fonttype": "none", "svg.hashsalt": "aortaseg"}):
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A name may be in any script.
+        figure.savefig(content, format=file_format, dpi=150, facecolor="white", metadata={"Date": None})
+    return content.getvalue()
