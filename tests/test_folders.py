@@ -186,8 +186,8 @@ def test_a_stopped_run_continues(tmp_path, scored, stop, status):
     assert (ended.returncode, "Traceback" in ended.stderr) == (status, False)
     with pytest.raises(InputError, match="no finished results"):
         load_results(out)
-    (out / ".left.partial").write_text("half")
+    (out / ".aortaseg-left.partial").write_text("half")
     results = score(pred, ref, out=out)
     assert (len(scored), results.counts["cases"]) == (3, 5)
     np.testing.assert_array_equal(results.cases.dice, [0.75, 1] * 5)
-    assert not (out / ".left.partial").exists()
+    assert not (out / ".aortaseg-left.partial").exists()

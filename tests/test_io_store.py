@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import os
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,7 @@ def test_a_later_release_knows_which_one_scored(monkeypatch):
 
 def test_the_files_are_plain_and_strict(tmp_path, results):
     save_results(results, tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == [
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == [
         "branches.csv",
         "cases.csv",
         "records.npz",
@@ -81,7 +82,8 @@ def test_a_failed_save_leaves_the_earlier_results(tmp_path, results, monkeypatch
     earlier = evaluate_case(blocks(1), blocks(), spacing=(1, 1, 1), **QUICK)
     save_results(earlier, tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    monkeypatch.setattr(store, "write_json", lambda *_: Path("/dev/full").write_text("x"))
+    synced = iter([None, None, None])
+    monkeypatch.setattr(os, "fsync", lambda _: next(synced, "full") and Path("/dev/full").write_text("x"))
     with pytest.raises(OSError, match=tmp_path.name):
         save_results(results, tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -54,12 +54,16 @@ def evaluate(
     from ..config import load_config
     from ..io.folders import evaluate_folders
     from ..io.progress import claimed
+    from ..results.ownership import refuse_foreign
+    from ..results.writing import remove_if_ours
     from .terminal import print_results, showing_progress
 
     chosen = load_config(config, **parse_settings(settings))
     if metrics is not None or "metrics" not in chosen.model_fields_set:
         chosen = load_config(chosen, metrics="all" if metrics is None else metrics)
     out = out.expanduser()
+    if report:
+        refuse_foreign(out / REPORT)
     with claimed(out):
         with showing_progress() as progress:
             results = evaluate_folders(
@@ -75,7 +79,7 @@ def evaluate(
                 workers=workers,
                 progress=progress,
             )
-        (out / REPORT).unlink(missing_ok=True)  # An earlier run's would contradict the new tables.
+        remove_if_ours(out / REPORT)  # An earlier run's would contradict the new tables.
         if report and results.records:
             from ..report.page import write_report
 

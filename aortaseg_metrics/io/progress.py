@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,7 +12,9 @@ from .. import __version__
 from ..config import EvalConfig
 from ..errors import InputError
 from ..results.archive import FORMAT_VERSION, exact_json
-from ..results.writing import write_whole
+from ..results.ownership import refuse_foreign
+from ..results.store import result_paths
+from ..results.writing import PARTIAL_FILES, staged
 from ..scoring.record import CaseRecord
 from .case_files import CaseFiles
 from .header import Header
@@ -24,17 +25,19 @@ PROGRESS = ".progress"
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Hold the folder for one run, having checked that it can be written. A thread may claim it again."""
+    refuse_foreign(*result_paths(folder))
     progress = folder.resolve() / PROGRESS
     with ExitStack() as held:
         try:
             progress.mkdir(parents=True, exist_ok=True)
             # The system drops the lock with the process. Some cluster file systems have no locks.
             with suppress(NotImplementedError):
-                held.enter_context(FileLock(progress / "lock", timeout=0, is_singleton=True))
+                held.enter_context(FileLock(progress / "aortaseg.lock", timeout=0, is_singleton=True))
             for place in (progress, progress.parent):
-                write_whole(place / ".writable.partial", b"1")
-                for left in place.glob(".*.partial"):
-                    shutil.rmtree(left) if left.is_dir() else left.unlink()
+                for left in place.glob(PARTIAL_FILES):
+                    left.unlink()
+                with staged(place / "probe", b"1"):
+                    pass
         except Timeout:
             raise InputError(f"another run is writing to {folder}. Wait for it, or choose another folder.") from None
         except OSError as error:
@@ -63,7 +66,8 @@ class SavedCase:
             return None
 
     def save(self, record: CaseRecord) -> None:
-        write_whole(self._path, exact_json({"key": self._key, "record": record.to_dict()}))
+        with staged(self._path, exact_json({"key": self._key, "record": record.to_dict()})) as partial:
+            partial.replace(self._path)
 
 
 def _digest(content: object) -> str:

@@ -2,9 +2,9 @@
 
 import json
 import platform
-import tempfile
 import zipfile
 import zlib
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,34 +14,55 @@ from ..errors import InputError
 from ..scoring.branch_match import BRANCH_COLUMNS
 from .archive import FORMAT_VERSION, pack, unpack
 from .results import Results
-from .writing import PathLike, write_csv, write_json, write_whole
+from .writing import PathLike, csv_bytes, json_text, write_files
 
 SUMMARY = "summary.json"
 ARCHIVE = "records.npz"
 _LIBRARIES = ("numpy", "numba", "scipy", "nibabel", "simpleitk")
 
 
+def result_paths(folder: Path) -> list[Path]:
+    """The files that `save_results` writes. The summary is last, since it marks the results as finished."""
+    return [folder / name for name in (ARCHIVE, "cases.csv", "branches.csv", SUMMARY)]
+
+
 def save_results(results: Results, folder: PathLike) -> None:
-    """Write cases.csv, branches.csv, summary.json and records.npz. Earlier results stay until all four are ready."""
-    folder = Path(folder).expanduser()
+    """Write cases.csv, branches.csv, summary.json and records.npz. Earlier results stay until all four are ready.
+
+    Args:
+        results: what to save. Its `run` gains today's `date`, unless it has one.
+        folder: made if need be. Other files in it are left alone.
+
+    Raises:
+        InputError: the folder holds a file of one of these names that aortaseg-metrics did not write.
+
+    >>> import tempfile, numpy as np, aortaseg_metrics as am
+    >>> mask = np.ones((4, 4, 4), bool)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     am.save_results(am.evaluate_case(mask, mask, metrics="dice"), folder)
+    ...     am.load_results(folder).means
+    {'dice': 1.0}
+    """
+    results.run = {"date": datetime.now().astimezone().date().isoformat()} | results.run
     failed = [{"case": name, "status": "failed", "error": why} for name, why in results.failures.items()]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".partial", ".", folder) as temporary:
-            staged = Path(temporary)
-            columns = ("case", "structure", "status", *results.config.metrics)
-            write_csv(staged / "cases.csv", [*results.case_rows(), *failed], columns)
-            write_csv(staged / "branches.csv", results.branch_rows(), ("case", *BRANCH_COLUMNS))
-            write_whole(staged / ARCHIVE, pack(results))
-            write_json(staged / SUMMARY, _summary(results))
-            for name in (ARCHIVE, "cases.csv", "branches.csv", SUMMARY):
-                (staged / name).replace(folder / name)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, error.filename2 or str(folder)) from None
+    contents = (
+        pack(results),
+        csv_bytes([*results.case_rows(), *failed], ("case", "structure", "status", *results.config.metrics)),
+        csv_bytes(results.branch_rows(), ("case", *BRANCH_COLUMNS)),
+        json_text(_summary(results)),
+    )
+    write_files(dict[Path, bytes | str](zip(result_paths(Path(folder).expanduser()), contents, strict=True)))
 
 
 def load_results(folder: PathLike) -> Results:
-    """The results that `save_results`, `evaluate_folders(out=...)` or the command line wrote."""
+    """The results that `save_results`, `evaluate_folders(out=...)` or the command line wrote.
+
+    Args:
+        folder: the folder of results, or any file in it. Those of earlier releases open too.
+
+    Returns:
+        The results, with every value as it was saved. `save_results` has an example.
+    """
     folder = Path(folder).expanduser()
     folder = folder.parent if folder.is_file() else folder
     try:
@@ -57,7 +78,9 @@ def load_results(folder: PathLike) -> Results:
             "folder that evaluate wrote; if that run was interrupted, run it again."
         ) from None
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"the results in {folder} are damaged or another tool's ({error!r}). Score again.") from None
+        raise InputError(
+            f"the results in {folder} are damaged or another tool's ({error!r}). Score again, into a new folder."
+        ) from None
     raise InputError(
         f"the results in {folder} have format version {written}, but aortaseg-metrics {__version__} reads up to "
         f"version {FORMAT_VERSION}. Upgrade aortaseg-metrics."
