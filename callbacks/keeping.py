@@ -1,66 +1,185 @@
-"""Which checkpoint files a selection keeps, and where they are after a resume."""
+"""The one sequence that keeps the best checkpoints, whatever the framework: rank, save, write last, remove."""
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Protocol
 
 from aortaseg_metrics.results import Results
+from aortaseg_metrics.results.ownership import _fingerprint as fingerprint
+from aortaseg_metrics.results.ownership import is_ours
 
+from .run_folder import RunFolder
 from .selection import Epoch, SelectionMonitor
 
 
-def add_and_rank(
-    selection: SelectionMonitor, results: Results, epoch: int, step: int
-) -> tuple[Epoch | None, list[str]]:
-    """Returns the new entry if its weights are to be saved, and the files that fall out of the top."""
-    before = {id(entry): entry for entry in selection.history}
-    selection.update(results, epoch, step)
-    top = selection.top
-    dropped = [entry for entry in before.values() if entry.path and not any(entry is kept for kept in top)]
-    paths = [entry.path for entry in dropped]
-    for entry in dropped:
-        entry.path = ""
-    return next((entry for entry in top if id(entry) not in before), None), paths
+class CheckpointFiles(Protocol):
+    """How one framework names, writes and removes its checkpoints. Only `remove` may be called on some ranks alone."""
+
+    def path_for(self, entry: Epoch, replaceable: list[str]) -> str:
+        """Where a new best goes. It may be one of `replaceable`, the files that it pushes out of the top."""
+
+    def save_best(self, entry: Epoch) -> None:
+        """Write the weights that were scored to `entry.path`, whole or not at all."""
+
+    def save_last(self) -> None:
+        """Write the checkpoint to resume from, with the keeper's state in it."""
+
+    def remove(self, path: str) -> None:
+        """Remove a file that fell out of the top, if it lies in this run's folder."""
 
 
-def relocate(selection: SelectionMonitor, resumed_from: str, step: int, folders: Sequence[str]) -> None:
-    """Find the kept files again. The run may have been moved, or have gone on past the resumed checkpoint."""
-    if "://" in resumed_from:
-        return
-    resumed = Path(resumed_from).absolute()
+class CheckpointKeeper:
+    """Orders the writes so that a kill at any point leaves a last checkpoint whose best files all exist.
 
-    def missing() -> list[Epoch]:
-        for entry in filter(_is_gone, selection.history):
+    Call `start` when training starts, `add` after each validation, `write_last` whenever there is a state to resume
+    from, and `finish` at the end. Under several processes every rank makes the same calls.
+
+    Attributes:
+        folder: where the history, the best epoch's results and the report go; None on all ranks but the first.
+        writes_at_once: False where a file may be unfinished when `save_best` returns, so that it has no fingerprint.
+    """
+
+    def __init__(self, selection: SelectionMonitor, files: CheckpointFiles) -> None:
+        self.selection, self._files = selection, files
+        self.folder: RunFolder | None = None
+        self.writes_at_once = True
+        self._model = ""
+        self._folders: list[str] = []
+        self._outranked: dict[str, str] = {}
+
+    def start(self, folder: RunFolder | None, model: str = "") -> None:
+        """`model` is the name that the report gives the network."""
+        self.folder, self._model = folder, model
+        if folder:
+            self._folders = [*(each for each in self._folders if each != str(folder.path)), str(folder.path)]
+
+    def add(self, results: Results, epoch: int, step: int) -> Epoch | None:
+        """Rank a validation. If it is among the best, save its weights at once and return its entry."""
+        before = list(self.selection.history)
+        self.selection.update(results, epoch, step)
+        top, known = self.selection.top, set(map(id, before))
+        entry = next((each for each in top if id(each) not in known), None)
+        compared = set(map(id, self.selection.set_aside))
+        outranked = [each for each in before if each.path and id(each) not in {*map(id, top), *compared}]
+        replaceable = [each.path for each in outranked if _is_unchanged(each.path, each.fingerprint)]
+        for each in outranked:
+            self._outranked[each.path] = each.fingerprint
+            each.path = each.fingerprint = ""
+        if entry is not None:
+            entry.path = self._files.path_for(entry, replaceable)
+            self._outranked.pop(entry.path, None)
+            self._save(entry)
+        if self.folder:
+            self.folder.write_outcome(self.selection, results, epoch, step)
+        return entry
+
+    def save_again(self, entry: Epoch) -> None:
+        """Rewrite the file of the latest validation, with the same weights and a later state of the training."""
+        self._save(entry)
+        if self.folder:
+            self.folder.write_selection(self.selection)
+
+    def _save(self, entry: Epoch) -> None:
+        entry.fingerprint = ""
+        self._files.save_best(entry)
+        entry.fingerprint = _fingerprint_if_local(entry.path) if self.writes_at_once else ""
+
+    def write_last(self) -> None:
+        """Write the last checkpoint. The files that fell out of the top go now, since it no longer names them."""
+        outranked, self._outranked = self._outranked, {}
+        self._files.save_last()
+        for path, known in outranked.items():
+            if _is_unchanged(path, known):
+                self._files.remove(path)
+
+    def finish(self, *, report: bool) -> str:
+        """Write the curves and the report, and return what to print."""
+        if self.folder:
+            return self.folder.finish(self.selection, self._folders, report=report)
+        return self.selection.explain()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Builtins only."""
+        files = {"folders": list(self._folders), "outranked": dict(self._outranked)}
+        return {"selection": self.selection.state_dict(), **files}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.selection.load_state_dict(state["selection"])
+        self._folders, self._outranked = list(state.get("folders", [])), dict(state.get("outranked", {}))
+
+    def forget(self) -> None:
+        """Begin a new run. The earlier run's files stay."""
+        self.selection.history, self.selection.set_aside, self._folders, self._outranked = [], [], [], {}
+
+    def find_files(self, resumed_from: str, step: int, *, is_last: bool = True) -> None:
+        """After a resume: the run may have been moved, or have gone on past the checkpoint that it resumes from.
+
+        Args:
+            resumed_from: the file whose state was loaded.
+            step: the training step at which it was written.
+            is_last: it is the run's last checkpoint, so any later validation in selection.json belongs to this run.
+        """
+        if "://" in resumed_from:
+            return
+        selection, resumed = self.selection, Path(resumed_from).absolute()
+        # Lightning has the folder of results beside the folder of checkpoints.
+        self._folders = [
+            each if Path(each).exists() else str(resumed.parent.parent / Path(each).name) for each in self._folders
+        ]
+        if self._missing(resumed) or is_last:
+            self._take_later_history()
+        for entry in self._missing(resumed):
+            if entry.step == step and not is_last:
+                entry.path = str(resumed)  # A best file that was renamed.
+                continue
+            warnings.warn(
+                f"aortaseg-metrics: {entry.path} is gone, so epoch {entry.epoch} can no longer be chosen. To keep it "
+                "in the running, put it beside the checkpoint that you resume from.",
+                stacklevel=2,
+            )
+            entry.path, entry.lost = "", True
+        # An epoch that was pushed out earlier has no file either, and must not move up.
+        if any(entry.lost for entry in selection.history):
+            for entry in selection.history:
+                entry.lost = not entry.path
+
+    def _missing(self, resumed: Path) -> list[Epoch]:
+        """The entries whose file is neither where it was written nor beside the resumed checkpoint."""
+        for entry in filter(_is_gone, self.selection.history):
             if (beside := resumed.with_name(Path(entry.path).name)).exists():
                 entry.path = str(beside)
-        return list(filter(_is_gone, selection.history))
+        return list(filter(_is_gone, self.selection.history))
 
-    record = Path(folders[-1]) / "selection.json" if folders else None
-    if missing() and record and record.exists():
-        later = SelectionMonitor(selection.metric)
-        later.load_state_dict(json.loads(record.read_bytes()))
-        if _scores(later)[: len(selection.history)] == _scores(selection):
-            selection.history = later.history
-    for entry in missing():
-        if entry.step == step and not resumed.name.startswith("last"):
-            entry.path = str(resumed)
-            continue
-        warnings.warn(
-            f"aortaseg-metrics: {entry.path} is gone, so epoch {entry.epoch} can no longer be chosen. To keep it in "
-            "the running, put it beside the checkpoint that you resume from.",
-            stacklevel=2,
-        )
-        entry.path, entry.lost = "", True
-    # An epoch that was pushed out earlier has no file either, and must not move up.
-    if any(entry.lost for entry in selection.history):
-        for entry in selection.history:
-            entry.lost = not entry.path
+    def _take_later_history(self) -> None:
+        if self._folders and (record := Path(self._folders[-1]) / "selection.json").exists() and is_ours(record):
+            later, own = json.loads(record.read_bytes()), self.selection.state_dict()
+            if _validations(later) > _validations(own):
+                kept = {entry.path: entry.fingerprint for entry in self.selection.history if entry.path}
+                self.selection.load_state_dict(later)
+                self._outranked |= kept
+                for entry in (*self.selection.history, *self.selection.set_aside):
+                    self._outranked.pop(entry.path, None)
+
+
+def _fingerprint_if_local(path: str) -> str:
+    """Empty for a checkpoint that is remote, or a folder of shards."""
+    return fingerprint(Path(path)) if Path(path).is_file() else ""
+
+
+def _is_unchanged(path: str, known: str) -> bool:
+    """A file that someone has since put in the place of ours is theirs."""
+    return not known or _fingerprint_if_local(path) == known
 
 
 def _is_gone(entry: Epoch) -> bool:
     return bool(entry.path) and "://" not in entry.path and not Path(entry.path).exists()
 
 
-def _scores(selection: SelectionMonitor) -> list[tuple[int, int | None, str]]:
-    return [(entry.epoch, entry.step, repr(entry.means[selection.metric])) for entry in selection.history]
+def _validations(state: Mapping[str, Any]) -> set[tuple[Any, ...]]:
+    """What tells one run from another. JSON has null for NaN."""
+    return {
+        (entry["epoch"], entry["step"], *(str("nan" if value is None else value) for value in entry["means"].values()))
+        for entry in (*state["history"], *state["set_aside"])
+    }

@@ -14,10 +14,14 @@ from aortaseg_metrics.results.writing import write_csv
 
 from .selection import SelectionMonitor
 
+_OUTCOME = ("best", "report.html", "selection.json", "selection.txt", "selection.png")
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.report: Path | None = None
+        """The page that `finish` wrote."""
 
     def check_writable(self) -> None:
         try:
@@ -25,6 +29,16 @@ class RunFolder:
             tempfile.TemporaryFile(dir=self.path).close()
         except OSError as error:
             raise InputError(f"{self.path} cannot be written ({error.strerror}). Pass another out=.") from None
+
+    def claim(self) -> bool:
+        """Take the folder for a new run, unless it holds the files of another. Of two runs at once, one gets it."""
+        if any((self.path / name).exists() for name in _OUTCOME):
+            return False
+        try:
+            (self.path / "val").mkdir(parents=True)
+        except FileExistsError:
+            return False
+        return True
 
     def write_rows(self, results: Results, folder: str, epoch: int, step: int) -> None:
         """The per-case and per-branch rows of one validation during training."""
@@ -43,10 +57,14 @@ class RunFolder:
     def write_outcome(self, selection: SelectionMonitor, results: Results, epoch: int, step: int) -> None:
         """The selection so far, and the results of this validation if it is the best."""
         best, metric = selection.best, selection.metric
+        self.write_selection(selection)
         with _training_goes_on():
             if best and (best.epoch, best.step, best.means[metric]) == (epoch, step, results.means[metric]):
                 run = {"epoch": epoch, "step": step}
                 save_results(Results(results.records, results.config, run=run), self.path / "best")
+
+    def write_selection(self, selection: SelectionMonitor) -> None:
+        with _training_goes_on():
             selection.save(self.path, plot=False)
 
     def _write_report(self, selection: SelectionMonitor, folders: list[str]) -> Path | None:
@@ -67,7 +85,7 @@ class RunFolder:
         """Write the curves and the report, and return what to print."""
         with _training_goes_on():
             selection.save(self.path)
-        page = self._write_report(selection, folders) if report else None
+        page = self.report = self._write_report(selection, folders) if report else None
         return selection.explain() + (f"\nReport: {page}" if page else "")
 
 

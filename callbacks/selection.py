@@ -32,6 +32,7 @@ class Epoch:
     means: dict[str, float]
     path: str = ""
     lost: bool = field(default=False, repr=False)
+    fingerprint: str = field(default="", repr=False)
 
 
 class SelectionMonitor:

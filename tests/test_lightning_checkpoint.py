@@ -10,6 +10,7 @@ import pytest
 import pytorch_lightning as pl
 import torch
 from aortaseg_callbacks import AortaCheckpoint
+from pytorch_lightning.strategies import Strategy
 
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError
@@ -133,7 +134,7 @@ def test_a_kill_at_each_file_operation_loses_nothing(tmp_path, monkeypatch):
 
         with monkeypatch.context() as patch:
             patch.setattr(Path, "replace", killing(Path.replace))
-            patch.setattr(AortaCheckpoint, "_remove_checkpoint", killing(AortaCheckpoint._remove_checkpoint))
+            patch.setattr(Strategy, "remove_checkpoint", killing(Strategy.remove_checkpoint))
             try:
                 fit(folder, own=own)
                 break
@@ -142,7 +143,7 @@ def test_a_kill_at_each_file_operation_loses_nothing(tmp_path, monkeypatch):
         checkpoint, _ = fit(folder, own=own, resume=next(folder.rglob("last.ckpt"), None))
         assert dice_history(checkpoint) == [0.25, 1, 0.5]
         assert (steps_in(checkpoint.best_model_path), steps_in(folder / "kept/last.ckpt")) == (2, 3)
-    assert kill_at == 6
+    assert kill_at == 8
 
 
 @pytest.mark.parametrize("hook", ["on_validation_batch_start", "validation_step", "on_validation_batch_end"])

@@ -1,22 +1,25 @@
 """Best and last checkpoints for an Ignite or MONAI trainer, which stay right through a kill at any point."""
 
 import io
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from ignite.engine import Engine, Events
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
+from aortaseg_metrics.results.ownership import record_as_ours
 from aortaseg_metrics.results.writing import write_whole
 from aortaseg_metrics.training.accumulator import place_in
 
-from ..keeping import add_and_rank, relocate
+from ..keeping import CheckpointKeeper
 from ..run_folder import RunFolder
-from ..selection import SelectionMonitor
+from ..selection import Epoch, SelectionMonitor
 
 _OWN_KEYS = ("trainer", "selection")
 
@@ -43,7 +46,8 @@ class TrainingCheckpoints:
         wrappers = (DataParallel, DistributedDataParallel)
         self._objects = {name: each.module if isinstance(each, wrappers) else each for name, each in objects.items()}
         self._objects |= {"trainer": trainer, "selection": selection}
-        self._dropped: list[str] = []
+        self._keeper = CheckpointKeeper(selection, self)
+        self._last_is_current = True
         self.training = False
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.COMPLETED, self._finish)
@@ -53,24 +57,38 @@ class TrainingCheckpoints:
         return self._trainer.state.epoch, self._trainer.state.iteration
 
     def add(self, results: Results) -> None:
-        """After a validation. The files that drop out go once last.pt no longer names them."""
-        selection, (epoch, step) = self._selection, self.position
-        entry, dropped = add_and_rank(selection, results, epoch, step)
-        self._dropped += dropped
-        if entry is not None:
-            name = f"epoch={epoch}-step={step}-{selection.metric}={entry.means[selection.metric]:.4f}.pt"
-            entry.path = str(self._folder.path / name)
-            self._write(Path(entry.path))
-        if selection.should_stop:
+        """After a validation."""
+        self._keeper.add(results, *self.position)
+        self._last_is_current = False
+        if self._selection.should_stop:
             self._trainer.terminate()
+
+    def path_for(self, entry: Epoch, replaceable: list[str]) -> str:
+        metric = self._selection.metric
+        stem = f"{self._folder.path}/epoch={entry.epoch}-step={entry.step}-{metric}={entry.means[metric]:.4f}"
+        paths = (Path(f"{stem}-v{number}.pt" if number else f"{stem}.pt") for number in itertools.count())
+        return _as_on_first_rank(next(str(path) for path in paths if str(path) in replaceable or not path.exists()))
+
+    def save_best(self, entry: Epoch) -> None:
+        self._write(Path(entry.path))
+
+    def save_last(self) -> None:
+        self._write(self._last)
+        self._last_is_current = True
+
+    def remove(self, path: str) -> None:
+        if place_in()[0] == 0 and Path(path).parent == self._folder.path:
+            Path(path).unlink(missing_ok=True)
 
     def _start(self) -> None:
         trainer, self.training = self._trainer, True
         if place_in()[0] == 0:
             self._folder.check_writable()
+        networks = [type(each).__name__ for each in self._objects.values() if isinstance(each, torch.nn.Module)]
+        self._keeper.start(self._folder if place_in()[0] == 0 else None, next(iter(networks), ""))
         # Added now, it runs after every other handler, so a scheduler has stepped and the validation is in.
-        if not trainer.has_event_handler(self._write_last):
-            trainer.add_event_handler(Events.EPOCH_COMPLETED, self._write_last)
+        if not trainer.has_event_handler(self._keeper.write_last):
+            trainer.add_event_handler(Events.EPOCH_COMPLETED, self._keeper.write_last)
         if self._last.exists():
             saved, max_epochs = torch.load(self._last, map_location="cpu", weights_only=True), trainer.state.max_epochs
             if lacking := [name for name in self._objects if name not in saved]:
@@ -78,15 +96,9 @@ class TrainingCheckpoints:
             for name, each in self._objects.items():
                 each.load_state_dict(saved[name])
             trainer.state.max_epochs = max_epochs
-            relocate(self._selection, str(self._last), trainer.state.iteration, [str(self._folder.path)])
-
-    def _write_last(self) -> None:
-        self._write(self._last)
-        kept = {entry.path for entry in self._selection.history}
-        for path in self._dropped if place_in()[0] == 0 else ():
-            if path not in kept and Path(path).parent == self._folder.path:
-                Path(path).unlink(missing_ok=True)
-        self._dropped = []
+            if place_in()[0] == 0:
+                record_as_ours(self._last)  # It may have been copied here, or be from version 0.1.
+            self._keeper.find_files(str(self._last), trainer.state.iteration)
 
     def _write(self, path: Path) -> None:
         if place_in()[0] == 0:
@@ -96,7 +108,15 @@ class TrainingCheckpoints:
 
     def _finish(self) -> None:
         self.training = False
-        if self._dropped:  # The trainer was stopped within an epoch.
-            self._write_last()
+        if not self._last_is_current:  # The trainer was stopped within an epoch.
+            self._keeper.write_last()
         if place_in()[0] == 0 and self._selection.history:
-            print(self._folder.finish(self._selection, [str(self._folder.path)], report=self._report))
+            print(self._keeper.finish(report=self._report))
+
+
+def _as_on_first_rank(path: str) -> str:
+    """A slower rank would find the file that the first has just written, and take the next free name."""
+    shared = [path]
+    if place_in()[1] > 1:
+        dist.broadcast_object_list(shared)
+    return shared[0]

@@ -166,7 +166,8 @@ class AortaMetricsHandler:
             selection.update(results, epoch, step)
         if folder := self._folder():
             folder.write_rows(results, "val", epoch, step)
-            folder.write_outcome(selection, results, epoch, step)
+            if not self._checkpoints:
+                folder.write_outcome(selection, results, epoch, step)
         best = selection.best
         if getattr(state, "key_metric_name", None) == self._name and best and best is not selection.history[-1]:
             # MONAI forgets these on a resume.

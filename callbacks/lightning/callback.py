@@ -1,12 +1,16 @@
 """The Lightning callback that scores and logs each validation and test pass."""
 
+import itertools
 import os
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import torch
 from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.utilities import CombinedLoader
 
 from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
@@ -17,7 +21,12 @@ from ..run_folder import RunFolder
 from ..steps import Key, StepReader, describe
 from ..validation import ValidationPass
 from .bases import Callback
+from .internals import repeat_cut_validation
 from .log import SharedLog
+from .loggers import log_worst_case
+
+# Where Lightning's ModelCheckpoint and EarlyStopping keep the values that were logged.
+_SCORE_KEYS = ("best_score", "best_model_score", "current_score", "kth_value", "best_k_models")
 
 
 class AortaMetricsCallback(Callback):
@@ -34,6 +43,7 @@ class AortaMetricsCallback(Callback):
         id_key: where the batch has the names of its cases.
         spacing_key: where the batch has each case's spacing.
         predict: called as `predict(module, batch)`, in place of what the step returns.
+        separator: `"/"` logs `val/dice` in place of `val_dice`.
         suffix: added to each logged key, to tell two callbacks apart.
         out: the folder for per-case rows; by default `aortaseg` beside the logs.
         write_files: False writes no rows.
@@ -42,6 +52,11 @@ class AortaMetricsCallback(Callback):
 
     Attributes:
         results: the `Results` of the latest pass over the first data loader.
+
+    Examples:
+        >>> callback = AortaMetricsCallback(spacing=(0.8, 0.8, 1.0), metrics="dice,hd95")
+        >>> callback.config.metrics
+        ('dice', 'hd95')
     """
 
     def __init__(
@@ -54,6 +69,7 @@ class AortaMetricsCallback(Callback):
         id_key: Key | None = None,
         spacing_key: Key | None = None,
         predict: Callable[[Any, Any], Any] | None = None,
+        separator: Literal["_", "/"] = "_",
         suffix: str = "",
         out: str | os.PathLike[str] | None = None,
         write_files: bool = True,
@@ -62,7 +78,7 @@ class AortaMetricsCallback(Callback):
     ) -> None:
         # LightningCLI would follow `**settings` into EvalConfig, and pass its defaults over those of `config`.
         self.config = config_for(None, config, settings)
-        self.predict, self.suffix, self.out = predict, suffix, out
+        self.predict, self.separator, self.suffix, self.out = predict, separator, suffix, out
         self.write_files, self.log_images = write_files, log_images
         self._reader = StepReader(pred_key, label_key, id_key, spacing_key, spacing)
         self._passes: list[ValidationPass] = []
@@ -70,6 +86,8 @@ class AortaMetricsCallback(Callback):
         self._values: dict[tuple[str, int], FlatValues] = {}
         self._folder: RunFolder | None = None
         self._log = SharedLog()
+        self._loaders: list[Any] = []
+        self._folder_of_run, self._unranked = "", False
 
     @property
     def results(self) -> Results | None:
@@ -82,7 +100,7 @@ class AortaMetricsCallback(Callback):
         for other in trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(other, AortaMetricsCallback) and other.suffix == self.suffix and other.config != self.config:
                 raise InputError("two callbacks would log different numbers as val_dice. Give one a suffix='_name'.")
-        self._folder = None
+        self._folder, self._unranked = None, False
         if self.write_files and trainer.is_global_zero and not getattr(trainer, "fast_dev_run", False):
             folder = str(self.out or os.path.join(_log_folder(trainer), f"aortaseg{self.suffix}"))  # noqa: PTH118
             if "://" in folder:
@@ -93,21 +111,46 @@ class AortaMetricsCallback(Callback):
                 self._folder = RunFolder(Path(folder).expanduser().absolute())
                 self._folder.check_writable()
 
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        checkpoint[f"aortaseg_folder{self.suffix}"] = self._folder_of_run
+        checkpoint["callbacks"] = {key: in_single_precision(state) for key, state in checkpoint["callbacks"].items()}
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        self._folder_of_run = checkpoint.get(f"aortaseg_folder{self.suffix}", "")
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Resumed in mid-validation, Lightning skips that pass, or runs only as many batches as were left. The first
-        # loses an epoch that may be the best, and the second scores some of the cases as if they were all.
-        loop = trainer.fit_loop.epoch_loop.val_loop
-        batches = loop.batch_progress.current
-        if batches.ready > batches.completed or (batches.ready and not loop.batch_progress.is_last_batch):
-            loop._restart_stage = "restarted_mid_evaluation"
-        batches.reset()
+        repeat_cut_validation(trainer, unranked=self._unranked)
+        if self._folder and not (trainer.global_step and self._return_to_run_folder()):
+            further = (RunFolder(self._beside_folder(f"aortaseg{self.suffix}-v{n}")) for n in itertools.count(1))
+            self._folder = next(each for each in itertools.chain([self._folder], further) if each.claim())
+        self._folder_of_run = str(self._folder.path) if self._folder else ""
+
+    def _beside_folder(self, name: str) -> Path:
+        """Where a run goes whose folder holds another run, as with `logger=False`."""
+        assert self._folder
+        return (self._folder.path if self.out else self._folder.path.parent) / name
+
+    def _return_to_run_folder(self) -> bool:
+        """Go on in the folder that this run had, unless the logs now go elsewhere."""
+        if not (self._folder and self._folder_of_run):
+            return False
+        earlier, own = Path(self._folder_of_run), self._folder.path
+        path = self._beside_folder(earlier.name) if re.fullmatch(r"aortaseg.*-v\d+", earlier.name) else own
+        if path.resolve() == earlier.resolve():
+            self._folder = RunFolder(path)
+            return True
+        return False
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         pictures = (self.log_images or self._folder is not None) and trainer.is_global_zero
         wording = _no_prediction_in_test if trainer.testing else _no_prediction
-        self._passes = [
-            ValidationPass(self.config, self._reader, wording, pictures=pictures) for _ in _loaders(trainer)
-        ]
+        # As Lightning runs them: flattened, and with the distributed sampler put in.
+        self._loaders = CombinedLoader(
+            trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
+        ).flattened
+        self._passes = [ValidationPass(self.config, self._reader, wording, pictures=pictures) for _ in self._loaders]
+        if trainer.state.fn != "fit":
+            self._return_to_run_folder()
 
     def on_validation_batch_end(
         self,
@@ -121,9 +164,10 @@ class AortaMetricsCallback(Callback):
         if self.predict is not None:
             with trainer.precision_plugin.val_step_context():
                 outputs = self.predict(pl_module, batch)
-        self._passes[dataloader_idx].add(outputs, batch, _loaders(trainer)[dataloader_idx])
+        self._passes[dataloader_idx].add(outputs, batch, self._loaders[dataloader_idx])
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._loaders = []
         gathered = [each.accumulator.gather().results for each in self._passes]
         if trainer.sanity_checking:
             self._passes = []
@@ -147,7 +191,7 @@ class AortaMetricsCallback(Callback):
     on_test_end = on_validation_end
 
     def _key(self, stage: str, name: str, loader: int) -> str:
-        return f"{stage}_{name}{self.suffix}{_loader_suffix(loader)}"
+        return f"{stage}{self.separator}{name}{self.suffix}{_loader_suffix(loader)}"
 
     def _write(self, trainer: Trainer, results: Results, stage: str, loader: int) -> None:
         name = stage + _loader_suffix(loader)
@@ -156,8 +200,6 @@ class AortaMetricsCallback(Callback):
         elif self._folder:
             self._folder.write_results(results, name if trainer.testing else f"validate{_loader_suffix(loader)}")
         if self.log_images and trainer.is_global_zero:
-            from .images import log_worst_case  # Matplotlib is slow to import.
-
             log_worst_case(trainer.loggers, self._key(stage, "worst_case", loader), results, trainer.global_step)
 
 
@@ -165,10 +207,16 @@ def _loader_suffix(index: int) -> str:
     return f"_dataloader_{index}" if index else ""
 
 
-def _loaders(trainer: Trainer) -> list[Any]:
-    """As Lightning runs them: flattened, and with the distributed sampler put in."""
-    loop: Any = trainer._evaluation_loop
-    return list(loop._combined_loader.flattened)
+def in_single_precision(state: Any) -> Any:
+    """A callback's state with its scores as float32, since MPS cannot load a checkpoint that holds float64."""
+
+    def single(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: single(each) for key, each in value.items()}
+        return value.float() if isinstance(value, torch.Tensor) and value.dtype == torch.float64 else value
+
+    scores = [key for key in _SCORE_KEYS if key in state] if isinstance(state, dict) else []
+    return state | {key: single(state[key]) for key in scores} if scores else state
 
 
 def _log_folder(trainer: Trainer) -> str:

@@ -3,6 +3,8 @@
 import os
 import re
 import warnings
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 from weakref import proxy
@@ -12,14 +14,14 @@ from pytorch_lightning import LightningModule, Trainer
 
 from aortaseg_metrics.config import ConfigLike
 from aortaseg_metrics.errors import InputError
-from aortaseg_metrics.results import Results
 
-from ..keeping import add_and_rank, relocate
-from ..selection import SelectionMonitor
+from ..keeping import CheckpointKeeper
+from ..selection import Epoch, SelectionMonitor
+from ..steps import Key
 from .bases import ModelCheckpoint
-from .callback import AortaMetricsCallback
-
-_OTHER_TRIGGERS = ("every_n_epochs", "train_time_interval", "save_on_train_epoch_end", "save_on_exception")
+from .callback import AortaMetricsCallback, in_single_precision
+from .checkpoint_files import LightningFiles, resolved
+from .loggers import log_report
 
 
 class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
@@ -27,15 +29,32 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
 
     Args:
         config: an `EvalConfig`, a mapping, a YAML path or a preset's name.
-        monitor: the logged mean to select on, such as `val_hd95` or `val_score_dataloader_1`.
-        mode: follows from `monitor`.
+        dirpath: the folder for checkpoints; by default `checkpoints` beside the logs.
+        filename: a template for the best files, such as `"{epoch}-{val_dice:.3f}"`.
+        monitor: the logged mean to select on, such as `val_hd95`, `val/score` or `val_score_dataloader_1`.
+        mode: follows from `monitor`, and is refused where it says otherwise.
+        save_top_k: how many of the best to keep; -1 for all.
         save_last: keep last.ckpt, rewritten after every epoch and validation, to resume from.
+        save_weights_only: leave out the optimiser and the history, so that no run can resume.
         every_n_train_steps: rewrite last.ckpt this often too. The best is only ever saved with fresh scores.
+        every_n_epochs: None or 1. The Trainer sets how often there is a validation.
+        train_time_interval: None only.
+        save_on_train_epoch_end: has no effect. The best is saved as its validation ends.
+        save_on_exception: False only.
+        auto_insert_metric_name: write `epoch=3` for `{epoch}`.
+        enable_version_counter: False lets a checkpoint replace a file of another run.
+        verbose: print a line for each best file.
         report: write report.html for the best epoch when training ends.
-        options: those of `AortaMetricsCallback`. The remaining arguments are those of `ModelCheckpoint`.
+        separator: by default that of `monitor`.
+        settings: single keys of `EvalConfig`. The remaining arguments are those of `AortaMetricsCallback`.
 
     Attributes:
         selection: the `SelectionMonitor`, with the history.
+
+    Examples:
+        >>> checkpoint = AortaCheckpoint("aortaseg24", monitor="val_hd95", save_top_k=3)
+        >>> checkpoint.mode
+        'min'
     """
 
     def __init__(
@@ -47,23 +66,57 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         monitor: str | None = None,
         mode: Literal["min", "max"] | None = None,
         save_top_k: int = 1,
-        save_last: bool = True,
+        save_last: bool | None = True,
         save_weights_only: bool = False,
         every_n_train_steps: int | None = None,
+        every_n_epochs: int | None = None,
+        train_time_interval: timedelta | None = None,
+        save_on_train_epoch_end: bool | None = None,
+        save_on_exception: bool = False,
         auto_insert_metric_name: bool = True,
         enable_version_counter: bool = True,
         verbose: bool = False,
         report: bool = True,
-        **options: Any,
+        spacing: float | Sequence[float] | None = None,
+        pred_key: Key | None = None,
+        label_key: Key | None = None,
+        id_key: Key | None = None,
+        spacing_key: Key | None = None,
+        predict: Callable[[Any, Any], Any] | None = None,
+        separator: Literal["_", "/"] | None = None,
+        suffix: str = "",
+        out: str | os.PathLike[str] | None = None,
+        write_files: bool = True,
+        log_images: bool = False,
+        **settings: Any,
     ) -> None:
-        if triggers := [key for key in _OTHER_TRIGGERS if key in options]:
+        triggers = {
+            "every_n_epochs": every_n_epochs not in (None, 1),
+            "train_time_interval": train_time_interval is not None,
+            "save_on_exception": save_on_exception,
+        }
+        if asked := [name for name, given in triggers.items() if given]:
             raise InputError(
-                f"AortaCheckpoint saves after each validation, and has no {triggers[0]}. Set how often the Trainer "
+                f"AortaCheckpoint saves after each validation, and cannot follow {asked[0]}. Set how often the Trainer "
                 "validates, or add a ModelCheckpoint after it."
             )
-        super().__init__(config, **options)
+        super().__init__(
+            config,
+            spacing=spacing,
+            pred_key=pred_key,
+            label_key=label_key,
+            id_key=id_key,
+            spacing_key=spacing_key,
+            predict=predict,
+            separator=separator or ("/" if (monitor or "").startswith("val/") else "_"),
+            suffix=suffix,
+            out=out,
+            write_files=write_files,
+            log_images=log_images,
+            **settings,
+        )
         monitor = monitor or self._key("val", "score", 0)
-        parts = re.fullmatch(rf"val_(.+?){re.escape(self.suffix)}(?:_dataloader_(\d+))?", monitor)
+        parts = re.fullmatch(rf"val{self.separator}(.+?){re.escape(suffix)}(?:_dataloader_(\d+))?", monitor)
         if not parts or parts[1] not in self.config.metrics:
             keys = ", ".join(self._key("val", name, 0) for name in self.config.metrics)
             raise InputError(f"monitor is {monitor!r}. Choose from {keys}, or add the metric to the config's metrics.")
@@ -85,13 +138,15 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         )
         self.report, self._steps_between_last = report, every_n_train_steps
         self._monitored_loader = int(parts[2] or 0)
-        self._unsaved: Results | None = None
-        self._folders: list[str] = []
-        self._fitting = self._resumed = False
+        self._files = LightningFiles(self, self.selection, numbered=enable_version_counter)
+        self._keeper = CheckpointKeeper(self.selection, self._files)
+        self._saved_early: Epoch | None = None
+        self._fitting = self._resumed = self._validating = self._last_is_due = False
+        self._last_step = 0
 
     @property
     def state_key(self) -> str:
-        return f"AortaCheckpoint({self.monitor})"
+        return f"AortaCheckpoint({str(self.monitor).replace('val/', 'val_', 1)})"
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         first = trainer.checkpoint_callbacks[0]
@@ -101,132 +156,123 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
                 "AortaCheckpoint first in callbacks=[…], or use AortaMetricsCallback to log alone."
             )
         ModelCheckpoint.setup(self, trainer, pl_module, stage)
-        if "://" not in str(self.dirpath):
-            self.dirpath = os.path.realpath(str(self.dirpath))  # A resume may start in another working folder.
+        self.dirpath = resolved(str(self.dirpath))
         super().setup(trainer, pl_module, stage)
-        self._fitting, self._unsaved = stage == "fit", None
+        self._fitting, self._saved_early = stage == "fit", None
+        self._resumed = self._validating = self._last_is_due = False
+        if self._fitting:
+            self._files.open(trainer)
+            self._keeper.writes_at_once = self._files.writes_at_once
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._files.close()
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self._files.close()
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"selection": self.selection.state_dict(), "folders": self._folders}
+        return in_single_precision(super().state_dict()) | self._keeper.state_dict() | {"unranked": self._validating}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Testing the best checkpoint must not rewind a finished run to that epoch."""
         if self._fitting or not self.selection.history:
-            self.selection.load_state_dict(state_dict["selection"])
-            self._folders, self.last_model_path = list(state_dict["folders"]), state_dict["last_model_path"]
-            self._resumed = True
-            self._publish()
+            self._keeper.load_state_dict(state_dict)
+            self.last_model_path, self._resumed = state_dict["last_model_path"], True
+            self._unranked = self._fitting and state_dict.get("unranked", False)
+            self._folder_of_run = next(reversed(state_dict["folders"]), "")
+            self._files.publish()
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(trainer, pl_module, checkpoint)
+        if self._files.scored and trainer.validating:
+            self._files.scored.note_training_weights(checkpoint)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         super().on_train_start(trainer, pl_module)
         if not trainer.enable_validation:
             warnings.warn("aortaseg-metrics: there is no validation, so no best checkpoint is kept.", stacklevel=1)
-        if self._resumed and trainer.ckpt_path:
+        if self._resumed:
             if trainer.is_global_zero:
-                relocate(self.selection, str(trainer.ckpt_path), trainer.global_step, self._folders)
-            self.selection.load_state_dict(trainer.strategy.broadcast(self.selection.state_dict()))
-            self._publish()
+                resumed = str(trainer.ckpt_path)
+                is_last = Path(resumed).name.startswith((self.CHECKPOINT_NAME_LAST, "hpc_ckpt_"))
+                self._keeper.find_files(resumed, trainer.global_step, is_last=is_last)
+            self._keeper.load_state_dict(trainer.strategy.broadcast(self._keeper.state_dict()))
         elif trainer.global_step == 0:
             # The same callback in a new run, as for the next fold: the earlier run's files are not this one's.
-            self.selection.history, self.selection.set_aside, self._folders, self.last_model_path = [], [], [], ""
-            self._publish()
-        self._resumed = False
-        if self._folder and str(self._folder.path) not in self._folders:
-            self._folders.append(str(self._folder.path))
+            self._keeper.forget()
+            self.last_model_path = ""
+        self._last_step = trainer.global_step
+        self._keeper.start(self._folder, type(pl_module).__name__)
+        self._files.publish()
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         due = self._steps_between_last and trainer.global_step % self._steps_between_last == 0
-        if due and trainer.global_step != self._last_global_step_saved and not trainer.is_last_batch:
-            self._save(trainer)
+        if due and trainer.global_step != self._last_step and not trainer.is_last_batch:
+            self._write_last(trainer)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._validating = self._fitting and not trainer.sanity_checking and not getattr(trainer, "fast_dev_run", False)
+        if self._validating:
+            self._files.watch_weights()
+
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        if self._files.scored and dataloader_idx == self._monitored_loader:
+            self._files.scored.watch_step()
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        super().on_validation_batch_end(trainer, pl_module, outputs, batch, batch_idx, dataloader_idx)
+        if self._files.scored and dataloader_idx == self._monitored_loader:
+            self._files.scored.step_ended()
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         super().on_validation_end(trainer, pl_module)
-        if trainer.state.fn != "fit" or trainer.sanity_checking:
+        if not self._validating:
             return
         if self._monitored_loader >= len(self._results):
             raise InputError(f"monitor is {self.monitor!r}, but there are {len(self._results)} validation loaders.")
-        self._unsaved = self._results[self._monitored_loader]
-        # A checkpoint from the end of an epoch resumes more cleanly than one from its last batch.
-        if not trainer.is_last_batch:
-            self._save(trainer)
+        results = self._results[self._monitored_loader]
+        self.current_score = torch.tensor(results.means[self.selection.metric], dtype=torch.float64)
+        self._files.name_last()
+        self._validating, self._last_is_due = False, True
+        entry = self._keeper.add(results, trainer.current_epoch, trainer.global_step)
+        if entry and self.verbose:
+            trainer.print(f"Epoch {entry.epoch}: {self.monitor} is {self.current_score:.5f}, saved {entry.path}")
+        if trainer.is_last_batch:
+            self._saved_early = entry
+        else:
+            self._write_last(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._unsaved is not None or trainer.is_last_batch or trainer.global_step != self._last_global_step_saved:
-            self._save(trainer)
+        if self._saved_early and not self.save_weights_only:
+            # Resumed from a validation's end, Lightning ends the epoch with no logged values, and EarlyStopping fails.
+            # So the best is written once more, with the same weights and the state of the finished epoch.
+            self._keeper.save_again(self._saved_early)
+        if self._last_is_due or trainer.is_last_batch or trainer.global_step != self._last_step:
+            self._write_last(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero and self.selection.history:
-            folder, selection = self._folder, self.selection
-            pl_module.print(
-                folder.finish(selection, self._folders, report=self.report) if folder else selection.explain()
-            )
+            pl_module.print(self._keeper.finish(report=self.report))
+            if self._folder and self._folder.report:
+                log_report(trainer.loggers, self._folder.report)
 
-    def _save(self, trainer: Trainer) -> None:
-        """The new best, then last.ckpt, then the removal of the old: a kill leaves no state without its files."""
-        results, self._unsaved = self._unsaved, None
+    def _write_last(self, trainer: Trainer) -> None:
         if getattr(trainer, "fast_dev_run", False):
             return
-        candidates = self._monitor_candidates(trainer)
-        if self.save_last:
-            self.last_model_path = self._last_path(trainer, candidates)
-        dropped: list[str] = []
-        if results is not None:
-            entry, dropped = add_and_rank(self.selection, results, trainer.current_epoch, trainer.global_step)
-            self.current_score = torch.tensor(results.means[self.selection.metric], dtype=torch.float64)
-            if entry is not None:
-                replaced = dropped[0] if dropped else None
-                entry.path = self._get_metric_interpolated_filepath_name(candidates, trainer, replaced)
-            self._publish()
-            if entry is not None:
-                self._save_checkpoint(trainer, entry.path)
-                if self.verbose:
-                    trainer.print(
-                        f"Epoch {entry.epoch}: {self.monitor} is {self.current_score:.5f}, saved {entry.path}"
-                    )
-        if self.save_last:
-            self._save_checkpoint(trainer, self.last_model_path)
-        if results is not None and self._folder:
-            self._folder.write_outcome(self.selection, results, trainer.current_epoch, trainer.global_step)
-        for path in dropped:
-            if path not in self.best_k_models and self._should_remove_checkpoint(trainer, path, self.best_model_path):
-                self._remove_checkpoint(trainer, path)
-
-    def _last_path(self, trainer: Trainer, candidates: dict[str, torch.Tensor]) -> str:
-        """last.ckpt, unless another run's is there."""
-        own = {os.path.realpath(path) for path in (self.last_model_path, trainer.ckpt_path) if path}
-        path, version = self.format_checkpoint_name(candidates, self.CHECKPOINT_NAME_LAST), self.STARTING_VERSION
-        while self._enable_version_counter and os.path.realpath(path) not in own and self.file_exists(path, trainer):
-            path = self.format_checkpoint_name(candidates, self.CHECKPOINT_NAME_LAST, ver=version)
-            version += 1
-        return path
-
-    def _save_checkpoint(self, trainer: Trainer, filepath: str) -> None:
-        """Lightning's own write goes through the system's temporary folder, and is a plain copy across file systems."""
-        strategy = trainer.strategy
-        one_file = type(strategy).save_checkpoint.__qualname__ == "Strategy.save_checkpoint"
-        if "://" in filepath or not one_file or type(strategy.checkpoint_io).__name__ != "TorchCheckpointIO":
-            super()._save_checkpoint(trainer, filepath)
-            return
-        partial = Path(filepath).with_name(f".{Path(filepath).name}.partial")
-        try:
-            trainer.save_checkpoint(partial, self.save_weights_only)
-            if trainer.is_global_zero:
-                partial.replace(filepath)
-        finally:
-            if trainer.is_global_zero:
-                partial.unlink(missing_ok=True)
-        strategy.barrier()
-        self._last_global_step_saved, self._last_checkpoint_saved = trainer.global_step, filepath
+        self._keeper.write_last()
+        self._files.scored, self._saved_early = None, None
+        self._last_is_due, self._last_step = False, trainer.global_step
         for logger in trainer.loggers if trainer.is_global_zero else ():
             logger.after_save_checkpoint(proxy(self))
-
-    def _publish(self) -> None:
-        """Set the attributes that Lightning and its loggers read."""
-        metric = self.selection.metric
-        kept = [entry for entry in self.selection.top if entry.path]
-        self.best_k_models = {entry.path: torch.tensor(entry.means[metric], dtype=torch.float64) for entry in kept}
-        self.best_model_path, self.kth_best_model_path = (kept[0].path, kept[-1].path) if kept else ("", "")
-        self.best_model_score = self.best_k_models.get(self.best_model_path)
-        self.kth_value = self.best_k_models.get(self.kth_best_model_path, self.kth_value)

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import torch
 from pytorch_lightning import Trainer
 
+from .internals import keys_logged_outside, logging_from
+
 ALIAS = "_aortaseg"
 
 
@@ -25,18 +27,14 @@ class SharedLog:
         dtype = torch.float32 if module.device.type == "mps" else torch.float64
         tensors = torch.tensor(list(values.values()), dtype=dtype, device=module.device)
         # The module's own epoch end is still to come. Lightning would refuse a key logged twice from one hook.
-        hook, module._current_fx_name = module._current_fx_name, _our_hook(trainer)
-        try:
+        with logging_from(module, _our_hook(trainer)):
             for key, value in zip(values, tensors, strict=True):
                 # All ranks hold the same values. Their maximum is exact, and spares Lightning's advice to sync.
                 name, synced = key + ALIAS * (key in self._theirs), trainer.world_size > 1
                 module.log(name, value, prog_bar=key == in_progress_bar, reduce_fx="max", sync_dist=synced)
-        finally:
-            module._current_fx_name = hook
 
     def note_others(self, trainer: Trainer) -> None:
-        logged = (trainer._results or {}).values()
-        self._theirs |= {each.meta.name for each in logged if each.meta.fx != _our_hook(trainer)}
+        self._theirs |= keys_logged_outside(trainer, _our_hook(trainer))
         if clashes := sorted((self._theirs & self._ours) - self._said) if trainer.is_global_zero else []:
             self._said.update(clashes)
             warnings.warn(
