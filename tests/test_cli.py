@@ -100,15 +100,15 @@ def test_a_refusal_is_one_message_and_leaves_nothing(tmp_path, run, options, mes
 
 def test_a_disk_that_fills_stops_the_run_and_keeps_the_finished_cases(tmp_path, run, monkeypatch):
     command = ("evaluate", *cohort(tmp_path), "--out", tmp_path / "out", "--no-report")
-    write = progress.write_whole
+    write = progress.staged
 
     def write_one_case(path, content):
         if list(path.parent.glob("*.json")):
             raise OSError(28, "No space left on device", str(path))
-        write(path, content)
+        return write(path, content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(progress, "write_whole", write_one_case)
+        patch.setattr(progress, "staged", write_one_case)
         status, printed = run(*command)
     assert (status, "No space left on device" in printed) == (2, True)
     status, printed = run(*command)

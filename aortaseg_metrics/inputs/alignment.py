@@ -1,4 +1,4 @@
-"""Bringing the masks of one file onto the grid of another: without loss where the voxels coincide, else resampled."""
+"""Bringing a file or a tensor onto the grid of another: without loss where the voxels coincide, else resampled."""
 
 import itertools
 from dataclasses import dataclass
@@ -9,12 +9,17 @@ from nibabel.affines import apply_affine, voxel_sizes
 from ..engine.grid import Floats, Grid
 from ..engine.masks import Mask, Shape, permuted
 from ..engine.scan import Array, mask_of
-from ..errors import format_mm, format_shape
+from ..errors import InputError, format_mm, format_shape
 
 # Headers round: the steps of an affine may differ by this many mm, or this share of a voxel if that is less.
 _STEP_TOLERANCE_MM = 2e-3
 _STEP_TOLERANCE_VOXELS = 0.01
 _ORIGIN_TOLERANCE_VOXELS = 0.1
+# Resampling moves the centre of a field of view by less than this.
+_CENTRE_TOLERANCE_VOXELS = 2
+# Two masks of one scan have at least this share of the smaller field of view in common.
+_LEAST_SHARED_FIELD = 0.5
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,11 @@ class Geometry:
     @property
     def mask_shape(self) -> Shape:
         return permuted((*self.shape, 1), (2, 1, 0))
+
+    @property
+    def extent_mm(self) -> Floats:
+        """The size of the field of view along each of three axes."""
+        return np.asarray(voxel_sizes(self.affine) * self.mask_shape[::-1], np.float64)
 
     def grid(self) -> Grid:
         return Grid.from_affine(self.shape, self.affine, (2, 1, 0) if len(self.shape) == 3 else (0, 2, 1))
@@ -48,6 +58,12 @@ class Placement:
 
     def fills(self, target: Geometry) -> bool:
         return self.start == (0, 0, 0) and self.stop == target.mask_shape
+
+    def is_identity(self, target: Geometry) -> bool:
+        return self.fills(target) and self.axes == (0, 1, 2) and not self.flips
+
+    def holds(self, target: Geometry) -> bool:
+        return max(self.start) <= 0 and all(np.greater_equal(self.stop, target.mask_shape))
 
     def lies_within(self, target: Geometry) -> bool:
         return min(self.start) >= 0 and all(np.less_equal(self.stop, target.mask_shape))
@@ -82,12 +98,73 @@ def placement(source: Geometry, target: Geometry) -> Placement | None:
     return Placement(_triple(np.abs(turn).argmax(axis=1)), flips, _triple(first), _triple(first + np.abs(last) + 1))
 
 
-def enclosing(grid: Geometry, other: Placement) -> Geometry:
-    """`grid`, extended to hold another."""
-    start, stop = np.minimum(other.start, 0)[::-1], np.maximum(other.stop, grid.mask_shape)[::-1]
-    affine = grid.affine.copy()
+def reorientation(prediction: Geometry, reference: Geometry) -> Placement:
+    """The flips and swaps of axes that put a prediction on its reference's grid. Any other grid is an `InputError`."""
+    place = placement(prediction, reference)
+    if place and place.fills(reference):
+        return place
+    found = difference(prediction, reference, ("the prediction", "the reference"))
+    fix = (
+        header_fault(prediction, reference)
+        or "Bring the prediction onto the reference's grid, as MONAI's Invertd does."
+    )
+    raise InputError(f"{found}. {fix}")
+
+
+def header_fault(prediction: Geometry, reference: Geometry) -> str | None:
+    """For two grids that differ: why one of the affines cannot be true, with the fix. None if both can."""
+    same_voxels = sorted(prediction.mask_shape) == sorted(reference.mask_shape)
+    steps = [voxel_sizes(each.affine) for each in (prediction, reference)]
+    centres = [apply_affine(each.affine, np.subtract(each.mask_shape[::-1], 1) / 2) for each in (prediction, reference)]
+    off_centre = np.linalg.norm(centres[0] - centres[1]) > _CENTRE_TOLERANCE_VOXELS * np.max(steps)
+    unit = [np.allclose(each, 1) for each in steps]
+    lost = (
+        "The {}'s header seems lost: its affine has no origin and no direction, as np.eye(4) has. "
+        "Save it again with the affine of the image that it was made from."
+    )
+    if same_voxels and unit[1] and not unit[0] and _is_blank(reference):
+        return lost.format("reference")
+    if _is_blank(prediction) and (same_voxels or (unit[0] and off_centre and not placement(prediction, reference))):
+        return lost.format("prediction")
+    mirrored = placement(Geometry(prediction.shape, _LPS_TO_RAS @ prediction.affine), reference)
+    if mirrored and mirrored.is_identity(reference):
+        return "One of them was saved with an LPS affine in place of RAS. Save it again with its image's affine."
+    if max(_share_within(prediction, reference), _share_within(reference, prediction)) < _LEAST_SHARED_FIELD:
+        return (
+            "By their headers, the two fields of view barely overlap. Check that both are of one scan, and were "
+            "saved with its affine."
+        )
+    return None
+
+
+def _is_blank(grid: Geometry) -> bool:
+    """Whether the affine holds a spacing at most, as nibabel and ITK write it for a bare array."""
+    spacing = np.diag([*voxel_sizes(grid.affine), 1])
+    return any(np.allclose(grid.affine, each) for each in (spacing, _LPS_TO_RAS @ spacing))
+
+
+def _share_within(source: Geometry, target: Geometry) -> float:
+    low, high = _field_in(source, target)
+    shared = np.minimum(high, np.subtract(target.mask_shape, 0.5)) - np.maximum(low, -0.5)
+    return float(np.prod(np.maximum(shared, 0) / (high - low)))
+
+
+def _field_in(source: Geometry, target: Geometry) -> tuple[Floats, Floats]:
+    """The corners of the box around the source's field of view, as mask indices of the target."""
+    corners = itertools.product(*((-0.5, size - 0.5) for size in source.mask_shape))
+    mapped = apply_affine(_mapping(source, target), list(corners))
+    return mapped.min(axis=0), mapped.max(axis=0)
+
+
+def enclosing(grid: Geometry, other: Geometry) -> Geometry:
+    """`grid`, extended by the voxels whose centres lie in the box around another's field of view."""
+    low, high = _field_in(other, grid)
+    # A centre on the very border stays out, however the headers were rounded.
+    start = np.minimum(np.ceil(low + _ORIGIN_TOLERANCE_VOXELS), 0).astype(int)[::-1]
+    stop = np.maximum(np.floor(high - _ORIGIN_TOLERANCE_VOXELS) + 1, grid.mask_shape).astype(int)[::-1]
+    affine, shape = grid.affine.copy(), _triple(stop - start)
     affine[:3, 3] = apply_affine(grid.affine, start)
-    return Geometry(_triple(stop - start), affine)
+    return Geometry(shape[: len(grid.shape)] if shape[2] == 1 else shape, affine)
 
 
 def resampled(mask: Mask, source: Geometry, target: Geometry) -> Mask:
@@ -108,6 +185,17 @@ def resampled(mask: Mask, source: Geometry, target: Geometry) -> Mask:
         mask.to_array(box), back[:3, :3], offset, _triple(stop - start), order=0, mode="grid-constant"
     )
     return mask_of(dense).moved(_triple(start), target.mask_shape)
+
+
+def resampled_channels(channels: Array, source: Geometry, target: Geometry) -> Array:
+    """As `resampled`, for (channel, plane, row, column). Beyond the source's field of view, its edge repeats."""
+    from scipy.ndimage import affine_transform
+
+    back = _mapping(target, source)
+    moved = np.empty((len(channels), *target.mask_shape), channels.dtype)
+    for channel, output in zip(channels, moved, strict=True):
+        affine_transform(channel, back[:3, :3], back[:3, 3] + 1e-6, output=output, order=0, mode="nearest")
+    return moved
 
 
 def count_outside(mask: Mask, source: Geometry, target: Geometry) -> int:

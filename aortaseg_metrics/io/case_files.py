@@ -126,8 +126,8 @@ class OpenCase:
     def _common_grid(self) -> Geometry:
         """The reference's, or where Slicer cropped that, extended to hold the prediction."""
         first = self.headers[0]
-        if first.cropped and self._prediction.headers and (place := placement(self._prediction.headers[0], first)):
-            return enclosing(first, place)
+        if first.cropped and self._prediction.headers and placement(self._prediction.headers[0], first):
+            return enclosing(first, self._prediction.headers[0])
         return first
 
     def _place(self, header: Header) -> Placement | None:

@@ -39,7 +39,7 @@ _SIGNATURES = (
 def is_ours(path: Path) -> bool:
     """Whether this package wrote the file as it now is."""
     listed = _fingerprints_listed(path) if path.is_file() else []
-    return _fingerprint(path) in listed if listed else _has_our_signature(path)
+    return fingerprint(path) in listed if listed else _has_our_signature(path)
 
 
 def refuse_foreign(*paths: Path) -> None:
@@ -56,7 +56,7 @@ def record_as_ours(path: Path, content: Path | None = None) -> None:
     """List a file as ours: one that a library has just saved for us, or with `content`, one about to be moved there."""
     # One short appended line, so that jobs which share a folder need no lock.
     with path.with_name(LEDGER).open("ab") as ledger:
-        ledger.write(f"\n{_key(path)} {_fingerprint(content or path)}".encode())
+        ledger.write(f"\n{_key(path)} {fingerprint(content or path)}".encode())
 
 
 def is_listed(path: Path) -> bool:
@@ -75,7 +75,7 @@ def _key(path: Path) -> str:
     return quote(os.fsencode(path.name), safe="=")
 
 
-def _fingerprint(path: Path) -> str:
+def fingerprint(path: Path) -> str:
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         digest = hashlib.sha256(b"%d " % size + file.read(_END_BYTES))
