@@ -192,7 +192,7 @@ def _read_files(files: CaseFiles, configs: Sequence[EvalConfig]) -> Iterator[Cas
     channels = place.of_channels(read_channels(header))
     for config in configs[1:]:
         with naming_case(files.name):
-            masks = read_prediction(channels, Reference(first.reference, 1, False), config).masks
+            masks = read_prediction(channels, Reference(first.reference), config).masks
         yield replace(first, prediction=masks)
 
 

@@ -44,7 +44,7 @@ class Sample:
             if axes != ALL_AXES:
                 arrays = [transposed(each, (0, *(axis + 1 for axis in axes))) for each in arrays]
             grid = self._grid(axes)
-            reference = read_reference(arrays[1])
+            reference = read_reference(arrays[1], config)
             prediction = read_prediction(arrays[0], reference, config)
         source = "given by the caller" if self.spacing else "the reference's affine" if grid.array_spacing else ""
         return Case(self.name, prediction.masks, reference.masks, grid, prediction.diverged, prediction.soft, source)

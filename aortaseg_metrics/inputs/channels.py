@@ -1,24 +1,33 @@
-"""What the channels of a prediction and a reference mean. A guess is made only where it cannot be wrong."""
+"""What the channels of a prediction and a reference mean. The config declares it, and the voxels can only refute it.
+
+| config                    | several channels are                                |
+|---------------------------|-----------------------------------------------------|
+| by default                | the background, then labels 1, 2, …, one per voxel  |
+| `prediction="multilabel…"`| labels 1, 2, …, each by itself                      |
+| `channels="structures"`   | the config's structures in order, each by itself    |
+"""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..config import EvalConfig, Label
 from ..engine.masks import Mask
 from ..engine.scan import NotALabelError
-from ..errors import InputError
+from ..errors import InputError, format_some
 from ..scoring.case import Masks, SoftSum, with_plain_labels
 from .arrays import Voxels, is_floating
 from .discretise import mask_above, masks_of_argmax, masks_of_labels
 from .soft import Probabilities
 
+_IF_SPACE = (
+    "If that axis is space, give the spacing one value per spatial axis, and put any channel axis in front of them."
+)
+
 
 class Reference(NamedTuple):
-    """`independent` channels overlap or leave voxels out. They are labels 1, 2, …; one-hot channel c is label c."""
-
     masks: Masks
-    channels: int
-    independent: bool
+    channels: int = 1
 
 
 class Prediction(NamedTuple):
@@ -27,11 +36,11 @@ class Prediction(NamedTuple):
     soft: SoftSum | None = None
 
 
-def read_reference(channels: Voxels) -> Reference:
-    """`channels` is (channel, plane, row, column)."""
+def read_reference(channels: Voxels, config: EvalConfig) -> Reference:
+    """`channels` is (channel, plane, row, column). One channel is a label map."""
     try:
         if len(channels) == 1:
-            return Reference(_keyed(masks_of_labels(channels[0])), 1, False)
+            return Reference(dict(masks_of_labels(channels[0]).items()))
         masks = _binary_channels(channels)
     except NotALabelError as error:
         raise InputError(
@@ -40,23 +49,39 @@ def read_reference(channels: Voxels) -> Reference:
         ) from None
     except InputError as error:
         raise InputError(f"in the reference, {error}") from None
-    one_hot = is_partition(masks)
-    return Reference(_numbered(masks, 0 if one_hot else 1), len(masks), not one_hot)
+    ignored: dict[Label, Mask] = {}
+    if config.channels == "structures":
+        if config.ignore_label is not None and len(masks) == len(config.structures or ()) + 1:
+            ignored[config.ignore_label] = masks.pop()  # As in nnU-Net's targets.
+    elif _are_exclusive(config):
+        _refuse_unless_one_hot(masks, "reference")
+    elif _is_partition(masks):
+        raise InputError(
+            f"prediction={config.prediction!r} says that channel 0 is label 1, but the reference's {len(masks)} "
+            "channels are one-hot, as if it were the background. If it is, pass both without channel 0. If it is "
+            "not, name each channel under structures and set channels='structures'."
+        )
+    return Reference(_keyed(_keys(len(masks), config, "reference"), masks) | ignored, len(masks))
 
 
 def read_prediction(channels: Voxels, reference: Reference, config: EvalConfig) -> Prediction:
-    kind = config.prediction
-    if len(channels) > 1 and reference.channels not in (1, len(channels)):
+    """`channels` is (channel, plane, row, column): a label map, binary channels, logits or probabilities."""
+    count = len(channels)
+    if count > 1 and reference.channels not in (1, count):
         raise InputError(
-            f"the prediction has {len(channels)} channels but the reference has {reference.channels}. Give both the "
-            "same channels, or give the reference as a label map."
+            f"the prediction has {count} channels but the reference has {reference.channels}. Give both the same "
+            "channels, or give the reference as a label map."
         )
+    largest_wins = count > 1 and _are_exclusive(config)
     try:
-        if kind == "labels" or not is_floating(channels) or (kind == "auto" and len(channels) == 1):
-            return Prediction(_hard(channels, reference, config))
-        if len(channels) == 1 or kind.startswith("multilabel") or (kind != "auto" and reference.independent):
-            return _thresholded(channels, reference, config)
-        return _largest_channel(channels, reference, config)
+        if config.prediction != "labels" and is_floating(channels):
+            if largest_wins:
+                return _largest_channel(channels, reference, config)
+            if config.prediction != "auto":
+                return _thresholded(channels, config)
+        if count == 1:
+            return Prediction(dict(masks_of_labels(channels[0]).items()))
+        keys, masks = _keys(count, config, "prediction"), _binary_channels(channels)
     except NotALabelError as error:
         if math.isnan(error.value):
             return Prediction({}, diverged=True)
@@ -64,19 +89,46 @@ def read_prediction(channels: Voxels, reference: Reference, config: EvalConfig) 
             f"the prediction holds the value {error.value:.6g}, which is no label, and logits cannot be told from "
             "probabilities. Declare prediction='logits' or prediction='probabilities' in the config."
         ) from None
+    if largest_wins and reference.channels == 1:
+        _refuse_unless_one_hot(masks, "prediction")
+        _refuse_labels_beyond(count, reference, config)
+    return Prediction(_keyed(keys, masks))
 
 
-def is_partition(masks: list[Mask]) -> bool:
+def _are_exclusive(config: EvalConfig) -> bool:
+    return config.channels == "labels" and not config.prediction.startswith("multilabel")
+
+
+def _keys(count: int, config: EvalConfig, role: str) -> Sequence[Label]:
+    """What each channel is: a label, 0 for the background, or a structure's name."""
+    if config.channels == "labels":
+        return range(count) if count > 1 and _are_exclusive(config) else range(1, count + 1)
+    names = list(config.structures or ())
+    if len(names) != count:
+        raise InputError(
+            f"the {role} has {count} channel(s), but channels='structures' asks for one per structure, and the config "
+            f"has {format_some(names) or 'none'}. List every channel under structures, in order, or set "
+            "channels='labels' if channel 0 is the background and channel i is label i."
+        )
+    return names
+
+
+def _keyed(keys: Sequence[Label], masks: Sequence[Mask]) -> dict[Label, Mask]:
+    return {key: mask for key, mask in zip(keys, masks, strict=True) if key != 0}
+
+
+def _is_partition(masks: list[Mask]) -> bool:
     size = math.prod(masks[0].shape)
     return sum(mask.count for mask in masks) == size == Mask.union(masks, masks[0].shape).count
 
 
-def _keyed(masks: dict[int, Mask]) -> dict[Label, Mask]:
-    return dict(masks.items())
-
-
-def _numbered(masks: list[Mask], first: int) -> dict[Label, Mask]:
-    return {label: mask for label, mask in enumerate(masks, first) if label}
+def _refuse_unless_one_hot(masks: list[Mask], role: str) -> None:
+    if not _is_partition(masks):
+        raise InputError(
+            f"the {role}'s {len(masks)} channels overlap or leave voxels in no channel, so they are not one-hot. If "
+            "channel 0 is label 1, declare prediction='multilabel_logits' or 'multilabel_probabilities'. If it is the "
+            f"background, pass the label map, argmax over the channels. {_IF_SPACE}"
+        )
 
 
 def _binary_channels(channels: Voxels) -> list[Mask]:
@@ -85,57 +137,35 @@ def _binary_channels(channels: Voxels) -> list[Mask]:
         found = masks_of_labels(channel)
         if list(found) not in ([], [1], [255]):
             raise InputError(
-                f"channel {index} of {len(channels)} holds the value {max(found)}, but channels hold 0 and 1. If that "
-                "axis is not channels, check that the spacing has one value per spatial axis; a batch is (B, 1, …)."
+                f"channel {index} of {len(channels)} holds the value {max(found)}, but channels hold 0 and 1. "
+                f"{_IF_SPACE} A batch of label maps is (B, 1, …)."
             )
         masks.append(Mask.union(found.values(), tuple(channel.shape)))
     return masks
 
 
-def _first_label(reference: Reference) -> int:
-    """Of channels that are thresholded one by one: they only have a background where the reference has one."""
-    return 0 if reference.channels > 1 and not reference.independent else 1
-
-
-def _hard(channels: Voxels, reference: Reference, config: EvalConfig) -> Masks:
-    if len(channels) == 1:
-        return _keyed(masks_of_labels(channels[0]))
-    masks = _binary_channels(channels)
-    if reference.channels > 1 or config.prediction.startswith("multilabel"):
-        return _numbered(masks, _first_label(reference))
-    if not is_partition(masks):
-        raise InputError(
-            f"the prediction's {len(masks)} channels overlap or leave voxels in no channel, so they are not one-hot. "
-            "If channel 0 is label 1, declare prediction='multilabel_probabilities'."
-        )
-    _refuse_labels_beyond(len(masks), reference, config)
-    return _numbered(masks, 0)
-
-
-def _thresholded(channels: Voxels, reference: Reference, config: EvalConfig) -> Prediction:
-    logits = config.prediction.endswith("logits")
-    first = _first_label(reference) if len(channels) > 1 else 1
-    masks = [mask_above(channel, config.threshold, logits=logits) for channel in channels]
-    return Prediction(_numbered(masks, first), soft=Probabilities(channels, first, logits, exclusive=False).sum)
+def _thresholded(channels: Voxels, config: EvalConfig) -> Prediction:
+    logits, keys = config.prediction.endswith("logits"), _keys(len(channels), config, "prediction")
+    masks = _keyed(keys, [mask_above(channel, config.threshold, logits=logits) for channel in channels])
+    total = Probabilities(channels, keys, logits, exclusive=False).sum
+    if config.channels == "labels":
+        return Prediction(masks, soft=total)
+    renumbered = config.prediction_labels if isinstance(config.prediction_labels, dict) else {}
+    names = {labels: (name,) for name, labels in {**(config.structures or {}), **renumbered}.items()}
+    return Prediction(masks, soft=lambda labels, within: total(names.get(tuple(labels), labels), within))
 
 
 def _largest_channel(channels: Voxels, reference: Reference, config: EvalConfig) -> Prediction:
-    if reference.independent:
-        raise InputError(
-            "the reference's channels overlap or leave voxels in no channel, so the largest of the prediction's "
-            f"{len(channels)} channels is not its label. Declare prediction='multilabel_logits' or "
-            "'multilabel_probabilities', or add the background channel to both."
-        )
     if config.threshold != EvalConfig.model_fields["threshold"].default:
         raise InputError(
-            f"threshold={config.threshold} has no effect on {len(channels)} channels, of which the largest wins. "
-            "Pass the foreground's probability alone, or declare prediction='multilabel_probabilities'."
+            f"threshold={config.threshold} has no effect on {len(channels)} channels, of which the largest wins. Pass "
+            "the foreground's probability alone, without channel 0, and declare prediction='multilabel_probabilities'."
         )
     _refuse_labels_beyond(len(channels), reference, config)
-    found, nothing = masks_of_argmax(channels), Mask.empty(tuple(channels.shape[1:]))
+    keys, found, nothing = range(len(channels)), masks_of_argmax(channels), Mask.empty(tuple(channels.shape[1:]))
     logits = None if config.prediction == "auto" else config.prediction == "logits"
-    masks = _numbered([found.get(label, nothing) for label in range(len(channels))], 0)
-    return Prediction(masks, soft=Probabilities(channels, 0, logits, exclusive=True).sum)
+    masks = _keyed(keys, [found.get(label, nothing) for label in keys])
+    return Prediction(masks, soft=Probabilities(channels, keys, logits, exclusive=True).sum)
 
 
 def _refuse_labels_beyond(channels: int, reference: Reference, config: EvalConfig) -> None:
@@ -146,7 +176,8 @@ def _refuse_labels_beyond(channels: int, reference: Reference, config: EvalConfi
         if mask and scored and isinstance(label, int) and label >= channels:
             raise InputError(
                 f"the reference holds the label {label}, but the prediction's {channels} channels only reach label "
-                f"{channels - 1}. Declare prediction='multilabel_logits' if channel 0 is label 1, "
-                "prediction_labels='binary' if the model finds the whole tree, or prediction='logits' to count the "
-                "label as missed."
+                f"{channels - 1}. Declare prediction='multilabel_logits' (or 'multilabel_probabilities') if channel 0 "
+                "is label 1, channels='structures' if each channel is one of the config's structures, "
+                "prediction_labels='binary' if the model finds the whole tree, or prediction='logits' (or "
+                "'probabilities') to count the label as missed."
             )

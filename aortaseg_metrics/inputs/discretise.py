@@ -1,6 +1,7 @@
 """From label maps, logits and probabilities to masks, slab by slab, so that no volume is built."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,8 @@ _HOST_SLAB = 1 << 17
 _DEVICE_SLAB = 1 << 25
 # Above these, the type cannot hold every whole number.
 _EXACT_BELOW = {"torch.bfloat16": 256, "torch.float16": 2048, "float16": 2048}
+# CUDA cannot index these types, so their bits are read as signed.
+_SIGNED = {"torch.uint16": "int16", "torch.uint32": "int32", "torch.uint64": "int64"}
 # Interpolation and half precision push probabilities this far out of range.
 _PROBABILITY_SLACK = 0.01
 
@@ -73,9 +76,11 @@ def _by_slab(channels: Voxels, labels_of: Callable[[Voxels], Voxels]) -> dict[in
 
 def _tensor_changes(labels: Any, offset: int) -> Changes:
     """Only the places where the label changes leave the device."""
-    flat = labels.reshape(-1)
+    signed = _SIGNED.get(str(labels.dtype))
+    flat = (labels.view(getattr(sys.modules["torch"], signed)) if signed else labels).reshape(-1)
     places = (flat[1:] != flat[:-1]).nonzero()[:, 0] + 1
     values = np.concatenate([to_numpy(flat[:1]), to_numpy(flat[places])])
+    values = values.view(f"u{signed}") if signed else values
     positions = np.concatenate([[0], to_numpy(places), [len(flat)]]) + offset
     return as_changes(positions, np.append(values, values.dtype.type(0)))
 

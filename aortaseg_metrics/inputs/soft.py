@@ -1,63 +1,87 @@
-"""Sums of predicted probabilities, for soft Dice. They are taken in float64, a slab at a time."""
+"""Sums of predicted probabilities, for soft Dice. They are taken where the channels lie, a slab at a time."""
 
+import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..config import ANY, Label
 from ..engine.distances import Floats
-from ..engine.lazy import lazy
 from ..engine.masks import Mask
 from ..engine.threads import spans
-from .arrays import Voxels, to_numpy
+from ..errors import InputError
+from .arrays import Voxels, is_tensor, to_numpy
 
 _SLAB_VALUES = 1 << 21
+# Half precision and interpolation move a probability, or a sum of them, this far.
+_SLACK = 0.02
 
 
-@dataclass(eq=False)
 class Probabilities:
-    """Channels as (channel, plane, row, column), of which the first is `first_label`.
+    """Channels as (channel, plane, row, column). Of a tensor on a device, only sums reach the host.
 
-    Attributes:
-        logits: None where undeclared; channels that sum to 1 are then probabilities.
+    Args:
+        keys: the label or structure that each channel is, or 0 for the background.
+        logits: None where undeclared. The values must then rule out one of the two readings.
         exclusive: the channels share a softmax, and labels add up. Otherwise a union takes the largest.
     """
 
-    channels: Voxels
-    first_label: int
-    logits: bool | None
-    exclusive: bool
+    def __init__(self, channels: Voxels, keys: Sequence[Label], logits: bool | None, *, exclusive: bool) -> None:
+        self._channels, self._keys, self._logits, self._exclusive = channels, keys, logits, exclusive
+        self._totals: Floats | None = None
+        self._lock = threading.Lock()  # Structures are scored in threads, and one pass serves them all.
 
     def sum(self, labels: Sequence[Label], within: Mask | None) -> float:
-        numbers = range(self.first_label, self.first_label + len(self.channels))
-        chosen = [index for index, label in enumerate(numbers) if label and (label in labels or ANY in labels)]
-        if within is None and (self.exclusive or len(chosen) < 2):
+        chosen = [index for index, key in enumerate(self._keys) if key != 0 and (key in labels or ANY in labels)]
+        if not chosen:
+            return 0.0
+        with self._lock:
+            if self._totals is None:
+                self._logits = self._cannot_be_probabilities() if self._logits is None else self._logits
+                self._totals = np.sum([to_numpy(part.sum(1)) for part in self._probabilities(None)], 0, np.float64)
+        if within is None and (self._exclusive or len(chosen) == 1):
             return float(self._totals[chosen].sum())
-        join = np.sum if self.exclusive else np.max
-        return sum(float(join(part[chosen], axis=0).sum()) for part in self._parts(within)) if chosen else 0.0
+        parts = (part[chosen] for part in self._probabilities(within))
+        if not self._exclusive:
+            parts = (part.amax(0) if is_tensor(part) else part.max(0) for part in parts)
+        return sum(float(part.sum()) for part in parts)
 
-    @lazy
-    def _totals(self) -> Floats:
-        totals: Floats = np.sum([part.sum(axis=1) for part in self._parts(None)], axis=0)
-        return totals
+    def _cannot_be_probabilities(self) -> bool:
+        sum_to_one = True
+        for part in self._values(None):
+            if part.min() < -_SLACK or part.max() > 1 + _SLACK:
+                return True
+            totals = part.sum(0)
+            # Undoing a crop pads every channel with zeros.
+            sum_to_one &= bool(((abs(totals - 1) <= _SLACK) | (totals == 0)).all())
+        if not sum_to_one:
+            raise InputError(
+                "the prediction's channels lie between 0 and 1 but do not sum to 1, so they may be logits or sigmoids, "
+                "and soft Dice depends on which. Declare prediction='logits' or prediction='probabilities'."
+            )
+        return False
 
-    @lazy
-    def _are_logits(self) -> bool:
-        if self.logits is not None:
-            return self.logits
-        plane = to_numpy(self.channels[:, self.channels.shape[1] // 2]).astype(np.float64)
-        return not (plane.min() >= 0 and np.allclose(plane.sum(axis=0), 1, atol=0.02))
-
-    def _parts(self, within: Mask | None) -> Iterator[Floats]:
+    def _probabilities(self, within: Mask | None) -> Iterator[Voxels]:
         from scipy.special import expit, softmax  # Slow to import, and only soft Dice needs it.
 
-        count, planes, rows, columns = self.channels.shape
+        for part in self._values(within):
+            if not self._logits:
+                yield part
+            elif is_tensor(part):
+                yield part.softmax(0) if self._exclusive else part.sigmoid()
+            else:
+                yield softmax(part, axis=0) if self._exclusive else expit(part)
+
+    def _values(self, within: Mask | None) -> Iterator[Voxels]:
+        """Slabs of (channel, voxel), in the widest float that the device has."""
+        count, planes, rows, columns = self._channels.shape
         if within is None:
-            parts = (self.channels[:, at] for at in spans(planes, max(1, _SLAB_VALUES // (count * rows * columns))))
+            parts = (self._channels[:, at] for at in spans(planes, max(1, _SLAB_VALUES // (count * rows * columns))))
         else:
             voxels = within.voxels().astype(np.int64)
-            parts = (self.channels[:, *voxels[at].T] for at in spans(len(voxels), _SLAB_VALUES // count))
+            parts = (self._channels[:, *voxels[at].T] for at in spans(len(voxels), _SLAB_VALUES // count))
         for part in parts:
-            values = to_numpy(part).astype(np.float64).reshape(count, -1)
-            yield (softmax(values, axis=0) if self.exclusive else expit(values)) if self._are_logits else values
+            if is_tensor(part):
+                yield (part.float() if part.device.type == "mps" else part.double()).reshape(count, -1)
+            else:
+                yield part.astype(np.float64).reshape(count, -1)

@@ -149,8 +149,8 @@ class OpenCase:
     def _read_reference(self) -> Reference:
         side, header = self._reference, self.headers[0]
         if not side.is_folder and self._is_dense(header):
-            return read_reference(read_channels(header))
-        return Reference(_joined([self._labels(each, side, self._prediction) for each in side.headers]), 1, False)
+            return read_reference(read_channels(header), self._config)
+        return Reference(_joined([self._labels(each, side, self._prediction) for each in side.headers]))
 
     def _read_prediction(self, reference: Reference) -> tuple[Masks, SoftSum | None, bool]:
         side, parts, soft = self._prediction, [], None

@@ -13,7 +13,7 @@ import torch.distributed as dist
 from ..config import EvalConfig
 from ..config.catalogue import ratio
 from ..errors import InputError
-from ..inputs.batches import Sample, samples_of
+from ..inputs.batches import samples_of
 from ..results import Results
 from ..results.means import counted
 from ..scoring import score_case
@@ -68,14 +68,18 @@ class Accumulator:
         rank, ranks = place_in(self.group)
         numbers = range(len(self.entries) * ranks + rank, 1 << 62, ranks)
         samples = samples_of(prediction, reference, self.config, batched=True, numbers=numbers, **given)
+        return self._keep([self._score(each.read(self.config), each.identity, shared) for each in samples])
 
-        def score(sample: Sample) -> SeenCase:
-            case = sample.read(self.config)
-            pictured = self.pictures and sum(len(mask.edges) for mask in case.prediction.values()) < _PICTURED_EDGES
-            record = score_case(case, self.config, keep_masks=pictured, shared=shared)
-            return SeenCase(record, sample.identity, _content(case) if ranks > 1 else (None, None))
+    def add_case(self, case: Case) -> SeenCase:
+        """Score a case that is already read, and that no other rank has."""
+        return self._keep([replace(self._score(case, case.name, None), padding=False)])[0]
 
-        entries = [score(sample) for sample in samples]
+    def _score(self, case: Case, identity: str | None, shared: SharedDistances | None) -> SeenCase:
+        pictured = self.pictures and sum(len(mask.edges) for mask in case.prediction.values()) < _PICTURED_EDGES
+        record = score_case(case, self.config, keep_masks=pictured, shared=shared)
+        return SeenCase(record, identity, _content(case) if place_in(self.group)[1] > 1 else (None, None))
+
+    def _keep(self, entries: list[SeenCase]) -> list[SeenCase]:
         self.entries += entries
         if self.pictures:
             self._pictured = keep_worst_masks([*self._pictured, *(entry.record for entry in entries)])
