@@ -3,36 +3,62 @@
 import math
 import re
 import warnings
+from collections.abc import Iterator
 
-from aortaseg_metrics.config.catalogue import metric_named
+from aortaseg_metrics.config.metric_types import BranchMetric
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.training.accumulator import place_in
 
+VESSEL_RATE = "branch_detection_rate"
+_COUNTS = ("cases", "missed", "spurious", "diverged")
+
 
 class FlatValues:
-    """Turns each epoch's results into names and floats, and says once why one is not a number."""
+    """Turns each epoch's results into names and floats, and says once why one is not a number.
+
+    The names are `<metric>`, `<distance>_found`, the counts, `<metric>_<structure>` where there are several
+    structures, and `branch_detection_rate_<vessel>`. A name keeps its meaning through a run.
+    """
 
     def __init__(self) -> None:
-        self._names: dict[str, float] = {}
+        self._names: dict[tuple[str, str], str] = {}
         self._said: set[str] = set()
 
     def of(self, results: Results) -> dict[str, float]:
-        values = dict(results.means)
+        values = {self._name(key, of): value for key, of, value in self._values(results)}
         if math.isnan(values.get("score", 0)):
             # NaN would stop EarlyStopping, and stay the best of MONAI's CheckpointSaver for good.
             values["score"] = 0.0
             self._say("no validation case holds a structure, so the score is logged as 0. Check the references.")
-        rates = [name for name in results.config.metrics if metric_named(name).basis == "branches"]
-        if rates and results.config.branches != "none" and not any(each.branches for each in results.records):
+        has_rates = any(isinstance(metric, BranchMetric) for metric in results.config.chosen_metrics)
+        if has_rates and results.config.branch_source != "none" and not any(each.branches for each in results.records):
             self._say("no reference has a branch, so the branch rates are NaN. branches='none' turns them off.")
-        values |= {name: float(results.counts[name]) for name in ("cases", "missed", "spurious", "diverged")}
+        # Loggers keep the old value of a key that is left out.
+        return dict.fromkeys(self._names.values(), math.nan) | values
+
+    def _values(self, results: Results) -> Iterator[tuple[str, str, float]]:
+        """A key, the structure or vessel that it is of, and the value."""
+        yield from ((key, "", mean) for key, mean in results.means.items())
+        yield from ((f"{key}_found", "", mean) for key, mean in results.found_means.items())
+        yield from ((key, "", float(results.counts[key])) for key in _COUNTS)
+        yield "present", "", float(results.missed[1])
         for structure, means in results.structure_means.items():
-            # A slash in a key would make a folder of a checkpoint's name.
-            plain = re.sub(r"[^\w.-]", "_", structure)
-            values |= {f"{name}_{plain}": mean for name, mean in means.items()}
-        # A key that is left out keeps its old value in force.
-        self._names |= dict.fromkeys(values, math.nan)
-        return self._names | values
+            for key, mean in means.items():
+                if len(results.structures) > 1 or (key, structure) in self._names:
+                    yield key, structure, mean
+        if VESSEL_RATE in results.means:
+            yield from ((VESSEL_RATE, vessel, rate) for vessel, rate in results.vessel_rates.items())
+
+    def _name(self, key: str, of: str) -> str:
+        if (key, of) not in self._names:
+            # A slash in a key would make a folder of a checkpoint's name. Names that then clash are numbered.
+            name = plain = "_".join(filter(None, (key, re.sub(r"[^\w.-]", "_", of))))
+            taken, number = set(self._names.values()), 1
+            while name in taken:
+                number += 1
+                name = f"{plain}_{number}"
+            self._names[key, of] = name
+        return self._names[key, of]
 
     def _say(self, message: str) -> None:
         if message not in self._said and place_in()[0] == 0:

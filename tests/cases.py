@@ -75,7 +75,7 @@ def brute_force_distances(pred, ref, spacing, connectivity=1):
 def brute_force(pred, ref, spacing):
     forward, back = brute_force_distances(pred, ref, spacing)
     pooled, both = np.concatenate([forward, back]), (pred & ref).sum()
-    values = {
+    return {
         "dice": 2 * both / (pred.sum() + ref.sum()),
         "iou": both / (pred | ref).sum(),
         "precision": both / pred.sum(),
@@ -88,4 +88,3 @@ def brute_force(pred, ref, spacing):
         "masd": (forward.mean() + back.mean()) / 2,
         "nsd": (pooled <= 2 + 1e-9).mean(),
     }
-    return values | {"score": values["dice"] / 2 + 0.5 / (1 + values["hd95"] / 100)}

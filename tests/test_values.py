@@ -12,6 +12,7 @@ from monai import metrics as monai_metrics
 from scipy import ndimage
 
 import aortaseg_metrics as am
+from aortaseg_metrics.config.metric_types import StructureMetric
 
 from .cases import REAL_CASES, brute_force, brute_force_distances, cube, expected_rows, real_pair, voxels
 
@@ -30,8 +31,8 @@ def test_cube():
     assert am.hd95(cube(1), cube(), spacing=MM) == 1
     assert am.assd(cube(1), cube(), spacing=MM) == pytest.approx(0.357143, abs=1e-6)
     assert am.hd95(cube(1), cube(), spacing=(0.7, 0.7, 2.5)) == 2.5
-    assert am.score(cube(1), cube(), spacing=MM) == pytest.approx(0.375 + 0.5 / 1.01)
-    assert am.score(cube(1), cube(), spacing=MM, dice_weight=0.2, tau_mm=1) == pytest.approx(0.15 + 0.4)
+    assert am.score(cube(1), cube(), spacing=MM) == pytest.approx(0.375 + 0.375 / 1.02)
+    assert am.score(cube(1), cube(), spacing=MM, dice_weight=0.2, tau_mm=1) == pytest.approx(0.15 + 0.3)
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
@@ -85,6 +86,8 @@ def test_random_label_maps_equal_brute_force(seed):
     expected = brute_force(maps[0] == 1, maps[1] == 1, spacing)
     results = am.evaluate_case(*map(stored, maps), spacing=spacing, metrics=list(expected))
     assert results.structure_means["1"] == pytest.approx(expected, rel=1e-12)
+    score = am.score(*maps, spacing=spacing, label=1)
+    assert score == pytest.approx(expected["dice"] * (0.5 + 0.5 / (1 + expected["hd95"] / 50)), rel=1e-12)
 
 
 @pytest.mark.parametrize(("neighbourhood", "connectivity"), [(18, 2), (26, 3)])
@@ -214,7 +217,7 @@ class TestEmptyMasks:
         results = self.cohort(preds, refs, metrics=names)
         assert results.cases.status.tolist() == ["missed", "spurious", "diverged", "absent"]
         worst = [0] * 5 + [self.DIAGONAL] * 2
-        np.testing.assert_allclose(results.cases[names], [worst] * 3 + [[1] * 5 + [0] * 2])
+        np.testing.assert_allclose(results.cases[names], [worst] * 3 + [[1] * 4 + [math.nan] + [0] * 2])
         assert list(results.means.values()) == pytest.approx(worst)
         assert self.cohort(preds, refs, count_absent=True).means["dice"] == 0.25
 
@@ -222,7 +225,7 @@ class TestEmptyMasks:
     def test_other_penalties(self, choice, mean):
         means = self.cohort([cube(1), self.EMPTY], [cube(), cube()], empty_distance=choice).means
         assert means["hd95"] == mean
-        assert means["score"] == pytest.approx((0.375 + 0.5 / 1.01) / 2)
+        assert means["score"] == pytest.approx((0.375 + 0.375 / 1.02) / 2)
 
     def test_a_mean_over_nothing_is_nan(self):
         results = self.cohort([self.EMPTY], [self.EMPTY])
@@ -236,12 +239,12 @@ class TestEmptyMasks:
 
     def test_a_stray_label_is_reported_and_moves_no_mean(self):
         results = self.cohort(cube() + 7 * voxels((8, 8, 8), (0, 0, 0)), cube())
-        assert (results.means["score"], results.counts["spurious"]) == (1, 1)
+        assert (results.means["dice"], results.means["hd95"], results.counts["spurious"]) == (1, 0, 1)
 
     def test_every_metric_has_a_value_for_every_status(self):
         preds, refs = [self.EMPTY, cube(), self.EMPTY, cube(1)], [cube(), self.EMPTY, self.EMPTY, cube()]
         cases = self.cohort(preds, refs, metrics="all", averages=["micro", "pooled", "slicewise"]).cases
-        names = [name for name, metric in am.CATALOGUE.items() if metric.basis != "branches"]
+        names = [name for name, metric in am.CATALOGUE.items() if isinstance(metric, StructureMetric)]
         assert cases[names].isna().sum().loc[lambda counts: counts > 0].to_dict() == {"rvd": 1, "ravd": 1}
 
 
@@ -250,7 +253,8 @@ def test_kinds_of_mean():
     preds = [cube(1) + 2 * voxels((8, 8, 8), np.s_[0, :2, 0]), cube(2)]
     settings = {"metrics": "dice,assd", "averages": ["micro", "pooled", "slicewise"]}
     results = am.evaluate_case(preds, refs, spacing=MM, **settings)
-    assert results.means["dice"] == ((0.75 + 0.5) / 2 + 1) / 2
+    assert results.means["dice"] == ((0.75 + 1) / 2 + 0.5) / 2
+    assert am.dice(preds, refs, mean_order="per_structure") == ((0.75 + 0.5) / 2 + 1) / 2
     assert results.means["dice_micro"] == pytest.approx((50 / 66 + 0.5) / 2)
     distances = [each for shift in (1, 2) for each in brute_force_distances(cube(shift) > 0, cube() > 0, MM)]
     assert results.structure_means["1"]["assd_pooled"] == pytest.approx(np.concatenate(distances).mean())

@@ -16,14 +16,15 @@ from scipy import stats
 
 from ..config import EvalConfig
 from ..config.catalogue import metric_named
+from ..config.metric_types import BranchMetric
 from ..engine.grid import Floats
 from ..errors import InputError, format_some
 from ..report.formats import NO_VALUE, Table, counted, number, table_path, write_tables
-from ..report.tables import badness, heading, with_metrics
+from ..report.tables import badness, heading
 from ..results import Results
-from ..results.means import macro_structures
+from ..results.means import Terms, is_of_structure
 from ..results.store import load_results
-from ..results.summary import bootstrap_counts, case_terms, case_values, resampled_means
+from ..results.summary import FEWEST_FOR_INTERVAL, bootstrap_counts, resampled_means
 from ..results.writing import write_csv
 from ..scoring.record import CaseRecord, Row
 
@@ -98,42 +99,68 @@ def compare(
     Args:
         runs: two or more `Results` or folders of saved results, or one mapping from names to those.
         metrics: by default Dice, HD95, ASSD, the branch rate and the score, as far as all runs hold them.
-        structure: compare this one alone, in place of the macro mean.
+        structure: compare this one alone, in place of each case's mean over its structures.
+
+    Returns:
+        The paired differences with their intervals and tests, and the mean ranks.
+
+    >>> import numpy as np
+    >>> from aortaseg_metrics import evaluate_case
+    >>> ref = np.pad(np.ones((4, 4, 4)), 2)
+    >>> runs = {f"shift {by}": evaluate_case(np.roll(ref, by, axis=0), ref, metrics="dice") for by in (1, 2)}
+    >>> compare(runs, metrics="dice").differences.difference.tolist()
+    [-0.25]
     """
     named = _named(runs)
     _refuse_unlike_settings(named)
     records, left_out = _paired(named)
     names = EvalConfig(metrics=metrics).metrics if metrics else _DEFAULT_METRICS
-    filled = {run: with_metrics(Results(records[run], each.config), names) for run, each in named.items()}
+    # The order of the means is a choice of summary, which the rows do not depend on.
+    orders = {each.config.mean_order for each in named.values()}
+    order = {"mean_order": "per_case"} if len(orders) > 1 else {}
+    filled = {
+        run: Results(records[run], each.config.model_copy(update=order)).with_metrics(names)
+        for run, each in named.items()
+    }
     first = next(iter(filled.values()))
     if structure is not None and str(structure) not in first.structures:
         raise InputError(f"the results have no structure {structure!r}. Choose from {format_some(first.structures)}.")
-    structures = macro_structures(first.records, first.structures) if structure is None else [str(structure)]
 
     rows, ranks = [], {}
     for name in names:
-        metric = metric_named(name)
-        if lacking := [run for run, each in filled.items() if name not in each.config.metrics]:
-            problem = f"{format_some(lacking)} did not measure it. Score again with it among the metrics"
-        elif structure is not None and metric.basis == "branches":
-            problem = "it belongs to a whole case. Leave out the structure"
-        else:
-            terms = {run: case_terms(each.records, each.config, name, structures) for run, each in filled.items()}
-            values = np.array([case_values(*each) for each in terms.values()])
+        problem = _why_not(name, filled, structure)
+        if not problem:
+            one = None if structure is None else str(structure)
+            terms = {run: own for run, each in filled.items() if (own := each.terms(name, one))}
+            values = np.array([each.by_case() for each in terms.values()])
             known = ~np.isnan(values).any(axis=0)
             problem = "" if known.any() else "no case has a value in all runs. Choose another metric"
         if problem and metrics:
             raise InputError(f"{name} cannot be compared: {problem}.")
         if problem:
             continue
-        rows += _differences(name, {run: (above[known], below[known]) for run, (above, below) in terms.items()})
-        if metric.better:
+        rows += _differences(name, {run: Terms(above[known], below[known]) for run, (above, below) in terms.items()})
+        if metric_named(name).better:
             ranks[name] = stats.rankdata(badness(values[:, known], name), axis=0).mean(axis=1)
     if not rows:
         raise InputError("there is nothing to compare: both masks are empty in every case that the runs share.")
     differences = pd.DataFrame(rows)
     differences["p_holm"] = holm(differences["p"].to_numpy())
     return Comparison(differences, pd.DataFrame(ranks, index=list(named)), left_out)
+
+
+def _why_not(name: str, runs: Mapping[str, Results], structure: str | int | None) -> str:
+    """Empty where the metric means the same in all runs."""
+    if lacking := [run for run, each in runs.items() if name not in each.config.metrics]:
+        return f"{format_some(lacking)} did not measure it. Score again with it among the metrics"
+    first = next(iter(runs.values()))
+    found_branches = isinstance(metric_named(name), BranchMetric) and first.config.branch_source == "found"
+    for method in ("score", "split") if name == "score" else ("split",) if found_branches else ():
+        if len({each.methods.get(method) for each in runs.values()}) > 1:
+            return f"the runs were made with different versions of the {method}. Score the older one again"
+    if structure is not None and not is_of_structure(first.records, first.config.columns[name]):
+        return "it belongs to a whole case. Leave out the structure"
+    return ""
 
 
 def holm(p_values: Floats) -> Floats:
@@ -143,17 +170,18 @@ def holm(p_values: Floats) -> Floats:
     return np.minimum(corrected, 1)
 
 
-def _differences(metric: str, terms: Mapping[str, tuple[Floats, Floats]]) -> list[Row]:
+def _differences(metric: str, terms: Mapping[str, Terms]) -> list[Row]:
     """Means are those that each run reports, and the same draws of cases serve all runs."""
     cases = len(next(iter(terms.values()))[0])
     counts = np.vstack([np.ones(cases), bootstrap_counts(cases)])
-    means = {run: resampled_means(*each, counts) for run, each in terms.items()}
+    means = {run: resampled_means(each, counts) for run, each in terms.items()}
     rows = []
     for a, b in itertools.combinations(terms, 2):
         change, *resampled = _change(means[a], means[b])
-        has_interval = cases > 1 and np.isfinite(resampled).all()
+        has_interval = cases >= FEWEST_FOR_INTERVAL and np.isfinite(resampled).all()
         low, high = np.percentile(resampled, (2.5, 97.5)) if has_interval else (math.nan, math.nan)
-        by_case = np.nan_to_num(_change(case_values(*terms[a]), case_values(*terms[b])))
+        # A rate is pooled, so its test is on the number of branches gained in each case.
+        by_case = np.nan_to_num(_change(terms[a].by_case(), terms[b].by_case()) * terms[a].weights())
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Older SciPy warns of ties.
             p = float(stats.wilcoxon(by_case).pvalue) if by_case.any() else 1.0
         row: Row = {"metric": metric, "a": a, "b": b, "n": cases, "mean_a": means[a][0], "mean_b": means[b][0]}
@@ -186,7 +214,10 @@ def _named(runs: Sequence[Run | Sequence[Run] | Mapping[str, Run]]) -> dict[str,
 def _refuse_unlike_settings(named: Mapping[str, Results]) -> None:
     (first, base), *others = named.items()
     for name, results in others:
-        if changed := base.config.differences(results.config):
+        # Scores of two versions are left out, so their settings may differ.
+        free = ("mean_order", *["score_"] * (base.methods.get("score") != results.methods.get("score")))
+        changed = base.config.differences(results.config)
+        if changed := {key: values for key, values in changed.items() if not key.startswith(free)}:
             listed = "; ".join(f"{key} is {own!r} against {other!r}" for key, (own, other) in changed.items())
             raise InputError(
                 f"{first} and {name} were scored under different settings: {listed}. Score both with one config."

@@ -11,8 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from rich.table import Column, Table
 
 from ..config.catalogue import metric_named
+from ..config.metric_types import StructureMetric
 from ..results import Results
-from ..results.summary import OVERALL
 from ..scoring.record import Row
 
 _STRUCTURE_METRICS = 3
@@ -59,18 +59,22 @@ def showing_progress() -> Iterator[Callable[[int, int], None]]:
 def print_results(results: Results) -> None:
     """Every metric over all structures; then the first few per structure."""
     console, rows = _console(), results.summary_rows()
-    overall = [row for row in rows if row["structure"] == OVERALL and row["n"]]
-    console.print(_table(["metric"], [([_label(row, results)], row) for row in overall]))
-    leading = [name for name in results.config.metrics if metric_named(name).basis != "branches"][:_STRUCTURE_METRICS]
-    by_structure = [row for row in rows if row["structure"] != OVERALL and row["metric"] in leading and row["n"]]
+    overall = [row for row in rows if row["structure"] == results.overall and row["n"]]
+    console.print(_table(["metric"], [([results.config.columns[row["metric"]].label], row) for row in overall]))
+    leading = [name for name in results.config.metrics if isinstance(metric_named(name), StructureMetric)][
+        :_STRUCTURE_METRICS
+    ]
+    by_structure = [
+        row for row in rows if row["structure"] != results.overall and row["metric"] in leading and row["n"]
+    ]
     if len(results.structures) > 1 and by_structure:
         console.print("Means are over cases, then structures. The std and median are of each case's own mean.")
-        lines = [([row["structure"], _label(row, results)], row) for row in by_structure]
+        lines = [([row["structure"], results.config.columns[row["metric"]].label], row) for row in by_structure]
         console.print(_table(["structure", "metric"], lines))
     counts = results.counts
     statuses = ", ".join(f"{count} {status}" for status, count in counts.items() if count and status != "cases")
     console.print(f"{counts['cases']} case{'s' * (counts['cases'] != 1)}; structures: {statuses}.")
-    if undefined := [row["metric"] for row in rows if row["structure"] == OVERALL and not row["n"]]:
+    if undefined := [row["metric"] for row in rows if row["structure"] == results.overall and not row["n"]]:
         console.print(f"No case has a value for {', '.join(undefined)}.")
 
 
@@ -94,13 +98,6 @@ def _table(titles: Sequence[str], lines: Sequence[tuple[Sequence[str], Row]]) ->
         mean, std, median, scored = (_number(row[key], row["unit"]) for key in ("mean", "std", "median", "mean_scored"))
         table.add_row(*names, f"{mean} ± {std}" if std else mean, median, str(row["n"]), *[scored] * penalised)
     return table
-
-
-def _label(row: Row, results: Results) -> str:
-    if row["metric"] in results.config.metrics:
-        return metric_named(row["metric"]).label
-    name, _, average = row["metric"].rpartition("_")
-    return f"{metric_named(name).label}, {average}"
 
 
 def _number(value: float, unit: str) -> str:

@@ -10,88 +10,97 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_serializer, model_validator
 
 from ..errors import InputError, format_some
-from .catalogue import CATALOGUE, DEFAULT_METRICS, Average, metric_named
+from .catalogue import DEFAULT_METRICS, metric_named
+from .metric_types import Column, Metric, poolable
 from .presets import PRESETS
 from .reading import read_settings
+from .values import Averages, Frozen, Label, LabelsByName, MetricNames, Names, PositiveSize, Share, Size, branch_source
 
-Label = int | str
-"""A value in a label map, or the name of a segment or file. `"any"` stands for every label."""
-
-ANY = "any"
-
-
-def _listed(value: Any) -> Any:
-    return (value,) if isinstance(value, str) or not hasattr(value, "__len__") else value
-
-
-def _labels(value: Any) -> tuple[Label, ...]:
-    labels = tuple(int(each) if isinstance(each, str) and each.isdecimal() else each for each in _listed(value))
-    for label in labels or [0]:
-        if isinstance(label, str) and not any(character.isalpha() for character in label):
-            raise ValueError("write several labels as a list, such as [1, 2]")
-        if not isinstance(label, str) and (isinstance(label, bool) or not hasattr(label, "__index__") or label <= 0):
-            raise ValueError("a label is a whole number above 0 (0 is the background), a segment's name, or 'any'")
-    return labels
-
-
-def _metric_names(value: Any) -> tuple[str, ...]:
-    written = [name.strip().lower() for each in _listed(value) for name in str(each).split(",")]
-    names = [name for each in written for name in (CATALOGUE if each == "all" else [metric_named(each).name])]
-    return tuple(dict.fromkeys(names))
-
-
-def _branch_source(value: Any) -> Any:
-    return value if value in ("auto", "none") or isinstance(value, Mapping) else _listed(value)
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
-LabelsByName = Annotated[dict[str, Annotated[tuple[Label, ...], BeforeValidator(_labels)]], Field(min_length=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+BranchSource = Literal["found", "labels", "components", "none"]
 
 
 class EvalConfig(BaseModel):
-    """What to score and how. It is frozen, and checked when built. docs/settings.md describes each key.
+    """What to score and how. It is checked when built, and cannot be changed.
+
+    Args:
+        preset: the settings to start from: `aortaseg24`, `sega`, `totalsegmentator` or `imagetbad`.
+        **settings: any of the attributes.
+
+    Raises:
+        InputError: a key is unknown, a value is out of range, or two settings contradict each other.
 
     >>> EvalConfig(preset="imagetbad", metrics=["dice", "hd95"]).structures["thrombus"]
     (3,)
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True, use_attribute_docstrings=True
+    )
 
     structures: LabelsByName | None = None
+    """Each structure's label, list of labels (their union) or `any`. By default each non-zero label is one."""
     prediction_labels: LabelsByName | Literal["binary"] | None = None
+    """The prediction's labels where they differ, or `binary` for one mask against a labelled reference."""
     ignore_label: int | None = None
-    metrics: Annotated[tuple[str, ...], BeforeValidator(_metric_names), Field(min_length=1)] = DEFAULT_METRICS
-    averages: Annotated[tuple[Average, ...], BeforeValidator(_listed)] = ()
+    """Voxels with this label in the reference count for nothing and make no surface."""
+    metrics: MetricNames = DEFAULT_METRICS
+    """Names from the catalogue, any percentile such as `hd90`, or `all`."""
+    mean_order: Literal["per_case", "per_structure"] = "per_case"
+    """Average within each case first, as MONAI does, or within each structure first, as nnU-Net does."""
+    averages: Averages = ()
+    """Further kinds of mean: `micro`, `pooled`, `slicewise`."""
     slice_axis: Annotated[int, Field(ge=-3, le=2)] = -1
+    """The array axis across which `slicewise` cuts."""
 
     prediction: Literal[
         "auto", "labels", "logits", "probabilities", "multilabel_logits", "multilabel_probabilities"
     ] = "auto"
+    """What the prediction's values are. Under `multilabel_…` each channel is thresholded by itself."""
     channels: Literal["labels", "structures"] = "labels"
+    """Whether a channel stands for a label, or channel i for the i-th structure, as with nnU-Net's regions."""
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """The probability above which a soft channel is foreground."""
     keep_largest_component: bool = False
+    """Clean-up: keep each predicted structure's largest component."""
     min_component_ml: Size = 0.0
+    """Clean-up: drop smaller predicted components."""
 
     convention: Literal["monai", "medpy", "deepmind"] = "monai"
+    """The tool whose surface distances to give."""
     hd_direction: Literal["max", "pooled", "to_reference", "to_prediction"] | None = None
+    """Which distances a Hausdorff percentile is taken over. By default the convention's."""
     percentile_method: Literal["linear", "higher"] = "linear"
+    """As in `numpy.percentile`."""
     neighbourhood: Literal[6, 18, 26] = 6
-    nsd_tolerance_mm: Size | dict[str, Size] = 2.0
+    """Which neighbours make a voxel part of the surface."""
+    nsd_tolerance_mm: Annotated[Size | dict[str, Size], Frozen] = 2.0
+    """NSD's tolerance: one value, or one per structure."""
     island_distance_mm: Size = 10.0
+    """Beyond this distance from the reference, a stray component is a far island."""
     empty_distance: Literal["diagonal", "skip"] | Annotated[float, Field(gt=0)] = "diagonal"
+    """The distance when one mask is empty: the image's diagonal, a number in mm, or `skip` to leave it out."""
     count_absent: bool = False
+    """Count structures that are in neither mask in the means."""
+    skeleton: Literal["centreline", "thinning"] = "centreline"
+    """What clDice and `centreline_detected` read: our centreline by length, or scikit-image's thinning by voxels."""
 
     branches: Annotated[
-        Literal["auto", "none"] | Names | dict[Literal["components"], Names], BeforeValidator(_branch_source)
+        Literal["auto", "none"] | Names | dict[Literal["components"], Names], BeforeValidator(branch_source), Frozen
     ] = "auto"
+    """Found in the reference, none, a list of structures, or `{components: [structures]}`."""
     trunk: Names | None = None
+    """The structures that make the trunk. By default it is found, or is all that is no branch."""
     branch_iou: Annotated[float, Field(gt=0, le=1)] = 0.25
+    """The IoU from which a branch is detected."""
+    diameter_threshold_mm: PositiveSize = 55.0
+    """The report lists the cases whose largest diameter the prediction puts on the other side of this."""
 
     score_dice_weight: Share = 0.5
-    score_tau_mm: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 100.0
+    """w in Dice × (w + (1 − w) / (1 + HD95/τ)): the share of Dice that no distance takes away."""
+    score_tau_mm: PositiveSize = 50.0
+    """τ: the HD95 that takes away half of the rest."""
     score_branch_weight: Share = 0.0
+    """The share of the score that is the branch-detection rate."""
 
     def __init__(self, *, preset: str | None = None, **settings: Any) -> None:
         if preset is not None:
@@ -106,8 +115,7 @@ class EvalConfig(BaseModel):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         tolerances = self.nsd_tolerance_mm if isinstance(self.nsd_tolerance_mm, dict) else {}
-        renumbered = self.prediction_labels if isinstance(self.prediction_labels, dict) else {}
-        used = {"branches": self.branch_structures, "trunk": self.trunk or (), "prediction_labels": renumbered}
+        used = {"branches": self.branch_structures, "trunk": self.trunk or (), "prediction_labels": self.renumbered}
         for key, names in {**used, "nsd_tolerance_mm": tolerances}.items():
             for name in names:
                 if self.structures and name not in self.structures:
@@ -119,11 +127,42 @@ class EvalConfig(BaseModel):
             raise ValueError("deepmind has its own surface and percentile. Drop neighbourhood and percentile_method.")
         if self.score_branch_weight and self.branches == "none":
             raise ValueError("score_branch_weight needs branches, but branches is 'none'. Change one of the two.")
+        if self.channels == "structures" and not self.structures:
+            raise ValueError("channels is 'structures', but there are none. List them in the channels' order.")
         return self
 
     @field_serializer("empty_distance")
     def _infinity_as_text(self, value: str | float) -> str | float:
         return "inf" if value == math.inf else value
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """Each metric and each further mean of it, by its key in `Results.means`."""
+        metrics = self.chosen_metrics
+        further = [Column(metric, average) for average in self.averages for metric in poolable(metrics, average)]
+        return {column.key: column for column in [*map(Column, metrics), *further]}
+
+    @property
+    def chosen_metrics(self) -> list[Metric]:
+        """The catalogue's entries for `metrics`."""
+        return [metric_named(name) for name in self.metrics]
+
+    @property
+    def binary_prediction(self) -> bool:
+        """Whether the prediction is one mask of all structures."""
+        return self.prediction_labels == "binary"
+
+    @property
+    def renumbered(self) -> Mapping[str, tuple[Label, ...]]:
+        """The prediction's labels for the structures where they are not the reference's."""
+        return self.prediction_labels if isinstance(self.prediction_labels, dict) else {}
+
+    @property
+    def branch_source(self) -> BranchSource:
+        """Where the reference's branches come from."""
+        if isinstance(self.branches, str):
+            return "found" if self.branches == "auto" else "none"
+        return "components" if isinstance(self.branches, dict) else "labels"
 
     @property
     def branch_structures(self) -> tuple[str, ...]:
@@ -132,26 +171,52 @@ class EvalConfig(BaseModel):
             return self.branches.get("components", ())
         return () if isinstance(self.branches, str) else self.branches
 
+    def tolerance_mm_of(self, structure: str) -> float:
+        """NSD's tolerance for one structure."""
+        if not isinstance(self.nsd_tolerance_mm, dict):
+            return self.nsd_tolerance_mm
+        if structure not in self.nsd_tolerance_mm:
+            raise InputError(f"nsd_tolerance_mm has no value for the structure {structure!r}. Add one.")
+        return self.nsd_tolerance_mm[structure]
+
+    def penalty_mm(self, diagonal_mm: float) -> float:
+        """The distance of a missed or spurious structure in an image of this diagonal; NaN to leave it out."""
+        if isinstance(self.empty_distance, str):
+            return diagonal_mm if self.empty_distance == "diagonal" else math.nan
+        return self.empty_distance
+
     def names_label(self, label: Label) -> bool:
-        mappings = [each for each in (self.structures, self.prediction_labels) if isinstance(each, dict)]
-        return label == self.ignore_label or any(label in labels for each in mappings for labels in each.values())
+        """Whether a structure has this label, on either side, or it is the ignored one."""
+        named = [*(self.structures or {}).values(), *self.renumbered.values()]
+        return label == self.ignore_label or any(label in labels for labels in named)
 
     def to_dict(self) -> dict[str, Any]:
         """Every setting, as strict JSON values."""
         return self.model_dump(mode="json")
 
     def differences(self, other: "EvalConfig") -> dict[str, tuple[Any, Any]]:
-        """The settings that differ, apart from which metrics and averages are asked for."""
+        """The settings that differ, each with both values, apart from those that only choose what is shown."""
         own, others = self.to_dict(), other.to_dict()
         return {key: (own[key], others[key]) for key in own if own[key] != others[key] and key not in _SELECTIONS}
 
 
-_SELECTIONS = ("metrics", "averages")
+_SELECTIONS = ("metrics", "averages", "diameter_threshold_mm")
 ConfigLike = EvalConfig | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 def load_config(config: ConfigLike = None, **overrides: Any) -> EvalConfig:
-    """From an `EvalConfig`, a mapping, a preset's name, or the path of a YAML file or an nnU-Net dataset.json."""
+    """Make a config from any of its forms.
+
+    Args:
+        config: an `EvalConfig`, a mapping, a preset's name, or the path of a YAML file or an nnU-Net dataset.json.
+        **overrides: single keys of `EvalConfig`, which win over those of `config`.
+
+    Returns:
+        The checked settings.
+
+    >>> load_config("sega", branch_iou=0.5).structures
+    {'aorta': ('any',)}
+    """
     if isinstance(config, EvalConfig):
         return EvalConfig(**{**dict(config), **overrides}) if overrides else config
     if config is None or isinstance(config, Mapping):
@@ -171,11 +236,14 @@ def load_config(config: ConfigLike = None, **overrides: Any) -> EvalConfig:
 
 # Shorter names for settings, where a function's own name gives the context.
 _ALIASES = {"tolerance_mm": "nsd_tolerance_mm", "dice_weight": "score_dice_weight", "tau_mm": "score_tau_mm"}
+# MONAI's arguments, with the value that asks for what is done here anyway.
+_ALREADY_SO = {"include_background": False, "get_not_nans": False}
 
 
 def config_for(name: str | None, config: ConfigLike, settings: dict[str, Any]) -> EvalConfig:
     """From an interface's arguments. `name` is the one metric that it computes, or None for the config's own."""
     settings = {_ALIASES.get(key, key): value for key, value in settings.items()}
+    settings = {key: value for key, value in settings.items() if _ALREADY_SO.get(key, ...) is not value}
     if name is not None:
         settings["metrics"] = [
             f"hd{settings.pop('percentile'):g}" if name == "hd" and "percentile" in settings else name
@@ -186,6 +254,7 @@ def config_for(name: str | None, config: ConfigLike, settings: dict[str, Any]) -
 # Arguments of MONAI, torchmetrics and MedPy, which people bring along.
 _OTHER_TOOLS = {
     "include_background": "Drop it: the background is never scored.",
+    "get_not_nans": "Drop it: results().summary() has the number of cases behind each mean.",
     "num_classes": "Drop it: the labels are read from the masks.",
     "percentile": "Drop it for HD95, or name the metric, such as 'hd90'.",
     "ignore_empty": "See count_absent and empty_distance.",

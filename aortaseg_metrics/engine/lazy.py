@@ -10,7 +10,7 @@ class lazy(Generic[Value]):
     """On Python 3.11, `functools.cached_property` holds one lock per class, which would run threads in turn."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute = compute
+        self._compute, self.__doc__ = compute, compute.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Value:
         if instance is None:

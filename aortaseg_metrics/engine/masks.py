@@ -124,6 +124,14 @@ class Mask:
         array[tuple(voxels[((voxels >= 0) & (voxels < array.shape)).all(axis=1)].T)] = True
         return array
 
+    def in_pieces(self, voxels: int) -> list["Mask"]:
+        """Consecutive runs, about this many voxels at a time."""
+        if self.count <= voxels:
+            return [self]
+        reached = (self.edges[1::2] - self.edges[::2]).cumsum()
+        cuts = 2 * reached.searchsorted(np.arange(voxels, self.count, voxels))
+        return [Mask(self.shape, edges) for edges in np.split(self.edges, cuts)]
+
     def plane(self, index: int) -> "Mask":
         """One plane of the first axis, as a 2D mask."""
         first = index * self.strides[0]

@@ -8,14 +8,14 @@ from statistics import median
 from typing import NamedTuple
 
 from ..config import EvalConfig
-from ..config.catalogue import metric_named, ratio
+from ..config.catalogue import DICE, metric_named
+from ..config.metric_types import ratio
 from ..errors import format_some
 from ..results import Results
 from ..scoring.record import WORST_POINT_COLUMNS, CaseRecord, Row
 from .exhibit import Exhibit, exhibits_of
 from .formats import counted, number
 from .patterns import PATTERNS, Thresholds, ThresholdsLike, load_thresholds
-from .tables import with_metrics
 
 _FROM_COUNTS = ("dice", "precision", "recall", "rvd")
 _FROM_MASKS = ("hd95", "assd", "far_islands", "hd95_without_islands", "missing_slices")
@@ -69,7 +69,7 @@ def diagnose(
     limits = load_thresholds(thresholds)
     measured = {id(each.record): each for each in (exhibits_of(results) if exhibits is None else exhibits)}
     rated = {record.name: record for record in results.raters.records} if results.raters else {}
-    widened = with_metrics(results, _FROM_COUNTS)
+    widened = results.with_metrics(_FROM_COUNTS)
     several = len(results.structures) > 1
     signs, unchecked = [], Counter[str]()
     for original, record in zip(results.records, widened.records, strict=True):
@@ -191,8 +191,8 @@ def _trunk_dice(record: CaseRecord, exhibit: Exhibit | None, config: EvalConfig)
     """Where the trunk was not measured alone, the Dice of the structures that hold it, with their counts pooled."""
     if "trunk_dice" in record.ratios:
         return "trunk_dice", ratio(*record.ratios["trunk_dice"])
-    if exhibit and exhibit.match:
-        return "trunk_dice", ratio(*metric_named("trunk_dice").formula(exhibit.match))
+    if exhibit and (trunk := exhibit.measured.part("trunk")):
+        return "trunk_dice", DICE.of(trunk)
     names = [name for name in config.trunk or () if name in record.rows]
     rows = [record.rows[name] for name in names or record.rows if name not in config.branch_structures]
     tp, errors = sum(row["tp"] for row in rows), sum(row["fp"] + row["fn"] for row in rows)

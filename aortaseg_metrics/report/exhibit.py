@@ -13,8 +13,8 @@ from ..engine.surfaces import surface_of
 from ..errors import InputError
 from ..results import Results
 from ..scoring.branch_match import BranchMatch
-from ..scoring.case import structures_of
-from ..scoring.pair import Pair, Scene
+from ..scoring.measured import MeasuredCase
+from ..scoring.pair import Pair
 from ..scoring.record import PICTURED_CASES, CaseRecord
 from .views import View, box_around, mask_affine, middle_of, views_of
 
@@ -31,14 +31,12 @@ class Exhibit:
                 "theirs. Score it alone with evaluate_case, and draw that record."
             )
         self.record, self.config, self.case, self.grid = record, config, record.masks, record.masks.grid
-        self._structures = structures_of(self.case, config)
-        self._scene = Scene(self.grid, config, self._structures.ignored, self.case.diverged)
-        self.pairs = {
-            name: Pair(each.prediction, each.reference, self._scene, name)
-            for name, each in self._structures.scored.items()
-        }
-        self.prediction = Mask.union([pair.prediction for pair in self.pairs.values()], self.grid.shape)
-        self.reference = Mask.union([pair.reference for pair in self.pairs.values()], self.grid.shape)
+        self.measured = MeasuredCase(self.case, config)
+        self.pairs, self.prediction, self.reference = (
+            self.measured.pairs,
+            self.measured.whole.prediction,
+            self.measured.whole.reference,
+        )
 
     @lazy
     def views(self) -> list[View]:
@@ -55,9 +53,7 @@ class Exhibit:
 
     @lazy
     def match(self) -> BranchMatch | None:
-        if not self.record.branches:
-            return None
-        return BranchMatch(self._structures, self.grid, self.config, lambda found, true: Pair(found, true, self._scene))
+        return self.measured.branches if self.record.branches else None
 
     @lazy
     def missed_branches(self) -> dict[str, Mask]:
@@ -77,7 +73,7 @@ class Exhibit:
         voxels, distances = [], []
         for pair in self.measurable.values():
             surfaces = [
-                surface_of(mask, self.grid, self.config.neighbourhood, self._scene.ignored)
+                surface_of(mask, self.grid, self.config.neighbourhood, self.measured.scene.ignored)
                 for mask in (pair.prediction, pair.reference)
             ]
             for own, other in (surfaces, surfaces[::-1]):
@@ -124,4 +120,4 @@ class Exhibit:
 def exhibits_of(results: Results) -> list[Exhibit]:
     """The worst cases that still have their masks. However many have, only a few are measured again."""
     holding = sorted((record for record in results.records if record.masks), key=CaseRecord.rank)
-    return [Exhibit(record, results.config) for record in holding[:PICTURED_CASES]]
+    return [Exhibit(record, results.config) for record in holding[:6]]

@@ -5,6 +5,7 @@ import math
 from .. import __version__
 from ..config import EvalConfig
 from ..config.catalogue import metric_named
+from ..config.metric_types import CountMetric, DistanceMetric
 from ..errors import format_some
 from ..results import Results
 from ..results.summary import RESAMPLES, SEED
@@ -30,9 +31,11 @@ def methods_text(results: Results) -> str:
     """One paragraph for a paper. It says only what applies to these results."""
     config = results.config
     shown = main_results(results, ("score", "nsd", "branch_connected_rate")).config.metrics
-    measures_distances = any(metric_named(name).basis == "distances" or name == "score" for name in config.metrics)
+    measures_distances = any(
+        isinstance(metric_named(name), DistanceMetric) or name in ("nsd", "score") for name in config.metrics
+    )
     sentences = [*_cohort(results), *_preparation(config)]
-    overlaps = [metric for metric in map(metric_named, shown) if metric.basis == "counts"]
+    overlaps = [metric for metric in map(metric_named, shown) if isinstance(metric, CountMetric)]
     definitions = "; ".join(f"{metric.title} = {metric.definition}" for metric in overlaps)
     sentences.append(f"From the counts of true-positive, false-positive and false-negative voxels: {definitions}.")
     if measures_distances:

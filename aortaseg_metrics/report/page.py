@@ -126,7 +126,7 @@ def _data_address(png: bytes) -> str:
 
 def _structure_table(shown: Results) -> Table:
     """One row per case and structure that either mask has, from the lowest Dice up."""
-    metrics = [name for name in shown.config.metrics if name != "branch_detection_rate"]
+    metrics = [name for name in shown.config.metrics if name in shown.records[0].blank_row]
     found = [
         (each.name, *item) for each in shown.records for item in each.rows.items() if item[1]["status"] != "absent"
     ]

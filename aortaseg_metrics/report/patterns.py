@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..config.settings import Share, Size
+from ..config.values import Share, Size
 from ..errors import InputError
 
 

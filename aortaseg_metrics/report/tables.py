@@ -1,48 +1,27 @@
 """The tables of a report."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 from ..config.catalogue import metric_named
+from ..config.metric_types import BranchMetric
 from ..results import Results
-from ..results.means import macro_structures
-from ..results.summary import RESAMPLES, case_terms, case_values
-from ..scoring.pair import Measures
-from ..scoring.record import COUNT_COLUMNS, CaseRecord, Row
+from ..results.summary import RESAMPLES
+from ..scoring.record import CaseRecord, Row
 from .formats import NO_VALUE, Table, counted, number
 
 MAIN_METRICS = ("dice", "hd95", "assd", "precision", "recall", "branch_detection_rate")
 MACRO = "Macro mean"
 
 
-def with_metrics(results: Results, names: Iterable[str]) -> Results:
-    """The same results with those of `names` that they hold, or that follow from their voxel counts."""
-    config = results.config
-    held = [name for name in names if name in config.metrics or metric_named(name).basis == "counts"]
-    lacking = [metric_named(name) for name in held if name not in config.metrics]
-
-    def filled(row: Row) -> Row:
-        tp, fp, fn, tn = (row[column] for column in COUNT_COLUMNS)
-        counts = Measures(config, "", tp, fp, fn, tn, diverged=row["status"] == "diverged")
-        return row | {metric.name: metric.of(counts) for metric in lacking}
-
-    records = [
-        replace(
-            record, rows={name: filled(row) for name, row in record.rows.items()}, blank_row=filled(record.blank_row)
-        )
-        for record in results.records
-    ]
-    chosen = config.model_copy(update={"metrics": tuple(held), "averages": ()})
-    return Results(records, chosen, failures=results.failures, run=results.run, raters=results.raters)
-
-
 def main_results(results: Results, extra: Sequence[str] = ()) -> Results:
     """With the metrics of the main table, less the branch rate where no reference has a branch."""
     has_branches = any(record.branches for record in results.records)
     names = [*MAIN_METRICS, *extra]
-    return with_metrics(results, [name for name in names if has_branches or metric_named(name).basis != "branches"])
+    return results.with_metrics(
+        [name for name in names if has_branches or not isinstance(metric_named(name), BranchMetric)]
+    )
 
 
 def spacing_range(records: Sequence[CaseRecord]) -> str:
@@ -101,7 +80,7 @@ def beside_rater(results: Results) -> list[Results]:
     sides = results, results.raters
     shared = set.intersection(*({record.name for record in side.records} for side in sides))
     names = ["dice", "hd95"] if all("hd95" in side.config.metrics for side in sides) else ["dice"]
-    return [with_metrics(Results([r for r in side.records if r.name in shared], side.config), names) for side in sides]
+    return [Results([r for r in side.records if r.name in shared], side.config).with_metrics(names) for side in sides]
 
 
 def rater_table(results: Results) -> Table | None:
@@ -125,20 +104,14 @@ def rater_table(results: Results) -> Table | None:
 def means_table(results: Results) -> Table:
     """Every mean that the results hold, with its definition."""
     rows = []
-    for column, mean in results.means.items():
-        name, _, average = (column, "", "") if column in results.config.metrics else column.rpartition("_")
-        metric = metric_named(name)
-        rows.append([f"{metric.label}, {average}" if average else metric.label, number(mean, name), metric.definition])
+    for key, column in results.config.columns.items():
+        rows.append([column.label, number(results.means[key], column.metric.name), column.metric.definition])
     return Table(["Metric", "Mean", "Definition"], rows)
 
 
 def values_by_case(results: Results) -> dict[str, list[float]]:
     """For each metric, each case's mean over the structures of the macro mean."""
-    structures = macro_structures(results.records, results.structures)
-    return {
-        name: case_values(*case_terms(results.records, results.config, name, structures)).tolist()
-        for name in results.config.metrics
-    }
+    return {name: list(results.case_values(name).values()) for name in results.config.metrics}
 
 
 def badness(values: Any, metric: str) -> Any:

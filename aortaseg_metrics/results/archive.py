@@ -16,7 +16,15 @@ from ..scoring.case import Case, Masks
 from ..scoring.record import CaseRecord
 from .results import Results
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Format 1 had no choice of order, and records no versions of its methods.
+_FORMAT_1_SETTINGS = {"mean_order": "per_structure"}
+_FORMAT_1_RECORD = {"methods": {"score": 1, "split": 1}}
+
+
+def upgraded_settings(stored: Mapping[str, Any]) -> EvalConfig:
+    """The settings that were saved with results or a checkpoint, of any format."""
+    return EvalConfig(**{**_FORMAT_1_SETTINGS, **stored})
 
 
 def exact_json(content: Any) -> str:
@@ -63,6 +71,7 @@ def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
             "groups": dict(case.groups),
             "image": case.image,
             "notes": case.notes,
+            "provenance": dict(case.provenance),
         }
 
     return {
@@ -88,8 +97,11 @@ def _unpacked(packed: dict[str, Any], arrays: Mapping[str, Array]) -> Results:
         return Case(**case)
 
     return Results(
-        [CaseRecord(**each | {"masks": each["masks"] and unpacked_case(each["masks"])}) for each in packed["records"]],
-        EvalConfig(**packed["settings"]),
+        [
+            CaseRecord(**_FORMAT_1_RECORD | each | {"masks": each["masks"] and unpacked_case(each["masks"])})
+            for each in packed["records"]
+        ],
+        upgraded_settings(packed["settings"]),
         failures=packed["failures"],
         run=packed["run"],
         raters=packed["raters"] and _unpacked(packed["raters"], arrays),

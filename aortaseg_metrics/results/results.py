@@ -1,18 +1,23 @@
 """The results of a cohort: per-case tables, means and summaries."""
 
 import math
+import statistics
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..config import EvalConfig
-from ..config.catalogue import ratio
+from ..config.catalogue import metric_named
+from ..config.metric_types import CountMetric, mean_of, ratio
 from ..engine.lazy import lazy
 from ..errors import InputError, format_some
 from ..scoring.branch_match import BRANCH_COLUMNS
 from ..scoring.pair import STATUSES
 from ..scoring.record import COUNT_COLUMNS, WORST_POINT_COLUMNS, CaseRecord, Row
-from .means import overall_means, structure_means, structure_names
-from .summary import SUMMARY_COLUMNS, summarise
+from .checks import refuse_other_numbering, refuse_unknown_labels
+from .means import Terms, macro_structures, overall_means, pooled, structure_means, structure_names, terms_of
+from .summary import SUMMARY_COLUMNS, overall_name, summarise
+from .vessels import vessel_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,10 +28,21 @@ _SPACING_COLUMNS = ("spacing_0_mm", "spacing_1_mm", "spacing_2_mm")
 class Results:
     """One record per case, and the settings that made them.
 
+    `evaluate_case`, `evaluate_folders`, `load_results`, the metric classes and the callbacks all give one.
+
     Attributes:
+        records: what is kept of each case.
+        config: the settings.
         failures: why each case that could not be scored failed. With any, the results are incomplete.
         run: how the cases were chosen and read, such as the choice for missing predictions; JSON values.
         raters: a second set of references scored against the first, as the noise floor.
+
+    >>> import numpy as np
+    >>> from aortaseg_metrics import evaluate_case
+    >>> ref = np.pad(np.ones((4, 4, 4)), 2)
+    >>> results = evaluate_case([ref, np.roll(ref, 1, axis=0)], [ref, ref], spacing=(1, 1, 1))
+    >>> results.means["dice"], results.cases.dice.tolist()
+    (0.875, [1.0, 0.75])
     """
 
     def __init__(
@@ -44,30 +60,106 @@ class Results:
     def __repr__(self) -> str:
         means = ", ".join(f"{name}={value:.4g}" for name, value in list(self.means.items())[:6])
         failed = f", incomplete: {len(self.failures)} failed" if self.failures else ""
-        return f"Results({len(self.records)} cases{failed}; {means})"
+        missed = f"; {self.missed_text}, at the penalty distance" if self.missed[0] and self.found_means else ""
+        return f"Results({len(self.records)} cases{failed}; {means}{missed})"
 
     @property
     def complete(self) -> bool:
+        """Whether every case could be scored."""
         return not self.failures
 
     @lazy
     def structures(self) -> list[str]:
+        """The structures' names, in the config's order."""
         return structure_names(self.records)
+
+    @property
+    def overall(self) -> str:
+        """What `summary()` calls the mean over structures: `overall`, unless a structure has that name."""
+        return overall_name(self.structures)
+
+    @property
+    def methods(self) -> dict[str, int]:
+        """The versions of the `score` and of the `split` that made these values. Other versions do not compare."""
+        return self.records[0].methods if self.records else {}
 
     @lazy
     def means(self) -> dict[str, float]:
-        """Over cases, then over the structures that are in at least one reference. Rates are pooled over cases."""
+        """Each metric's mean: by default within each case, then over cases. Branch rates are pooled over cases."""
         return overall_means(self.records, self.config)
 
     @lazy
+    def found_means(self) -> dict[str, float]:
+        """For each distance, its mean over the structures that both masks have, and so without any penalty."""
+        penalised = [key for key, column in self.config.columns.items() if column.metric.penalised]
+        return {key: terms.mean() for key in penalised if (terms := self.terms(key, found=True))}
+
+    @lazy
+    def missed(self) -> tuple[int, int]:
+        """How many of the references' structures the predictions lack, and how many there are, over all cases."""
+        rows = [row for record in self.records for row in record.rows.values() if row["tp"] + row["fn"]]
+        return sum(row["status"] != "scored" for row in rows), len(rows)
+
+    @property
+    def missed_text(self) -> str:
+        """Such as `missed 5 of 14`."""
+        return f"missed {self.missed[0]} of {self.missed[1]}"
+
+    @lazy
     def structure_means(self) -> dict[str, dict[str, float]]:
+        """For each structure, each metric's mean over cases."""
         return {name: structure_means(self.records, self.config, name) for name in self.structures}
+
+    def terms(self, metric: str, structure: str | None = None, *, found: bool = False) -> Terms | None:
+        """What a key of `means` is made of, case by case. None for a pooled mean, which has no value per case."""
+        if metric not in (columns := self.config.columns):
+            raise InputError(f"the results do not hold {metric!r}. Choose from {format_some(list(columns), 30)}.")
+        structures = macro_structures(self.records) if structure is None else [structure]
+        return terms_of(self.records, self.config, columns[metric], structures, found=found)
+
+    def case_values(self, metric: str, structure: str | None = None) -> dict[str, float]:
+        """The values that the mean, the spread and the tests of a metric are taken over.
+
+        Args:
+            metric: a key of `means`.
+            structure: this one alone, in place of each case's mean over its structures.
+
+        Returns:
+            By case name. NaN where a case has no value.
+        """
+        terms = self.terms(metric, structure)
+        values = terms.by_case().tolist() if terms else [math.nan] * len(self.records)
+        return {record.name: value for record, value in zip(self.records, values, strict=True)}
+
+    @lazy
+    def vessel_rates(self) -> dict[str, float]:
+        """The detection rate of each named vessel that some reference has."""
+        return {row["branch"]: row["recall"] for row in self.branch_summary_rows() if row["present"]}
 
     @lazy
     def counts(self) -> dict[str, int]:
         """The number of cases, and of rows by status."""
         statuses = [record.row(name)["status"] for record in self.records for name in self.structures]
         return {"cases": len(self.records)} | {status: statuses.count(status) for status in STATUSES}
+
+    def with_metrics(self, names: Iterable[str]) -> "Results":
+        """The same cases with those of `names` that they hold, or that follow from their voxel counts."""
+        config = self.config
+        held = [name for name in names if name in config.metrics or isinstance(metric_named(name), CountMetric)]
+        lacking = [
+            each for name in held if name not in config.metrics and isinstance(each := metric_named(name), CountMetric)
+        ]
+
+        def filled(row: Row) -> Row:
+            counts = pooled([row], config, "")
+            return row | {metric.name: metric.of(counts) for metric in lacking}
+
+        records = [
+            replace(each, rows={name: filled(row) for name, row in each.rows.items()}, blank_row=filled(each.blank_row))
+            for each in self.records
+        ]
+        chosen = config.model_copy(update={"metrics": tuple(held), "averages": ()})
+        return Results(records, chosen, failures=self.failures, run=self.run, raters=self.raters)
 
     def case_rows(self) -> list[Row]:
         """The rows of `cases`, as dicts. Metrics of a whole case stand on each of its rows."""
@@ -86,6 +178,7 @@ class Results:
         return rows
 
     def branch_rows(self) -> list[Row]:
+        """The rows of `branches`, as dicts."""
         return [{"case": record.name, **row} for record in self.records for row in record.branches]
 
     @lazy
@@ -105,17 +198,23 @@ class Results:
         return [row | {"complete": self.complete} for row in summarise(self.records, self.config)]
 
     def summary(self, by: str | None = None) -> "DataFrame":
-        """Per structure and `overall`, for each metric: mean, std, median, 95% interval, n and counts by status.
+        """Each metric's mean, std, median, quartiles, 95% interval, n and counts by status.
 
-        `mean_scored` leaves out the rows with an empty mask. `by` names a group, such as a manifest's fold.
+        Args:
+            by: a group, such as a manifest's fold, to summarise each of its values apart.
+
+        Returns:
+            A row per structure and metric, then the `overall` rows. `mean_scored` leaves out what has an empty mask.
         """
         return _frame(self.summary_rows(by), SUMMARY_COLUMNS)
 
     @property
     def group_names(self) -> list[str]:
+        """What the cases can be grouped by, such as the fold."""
         return list(dict.fromkeys(name for record in self.records for name in record.groups))
 
     def groups(self, by: str) -> dict[str, "Results"]:
+        """The results of each value of the group `by`."""
         if by not in self.group_names:
             known = f"Choose from {format_some(self.group_names)}." if self.group_names else "Give it in a manifest."
             raise InputError(f"the cases have no group {by!r}. {known}")
@@ -124,57 +223,28 @@ class Results:
             members.setdefault(record.groups.get(by, ""), []).append(record)
         return {group: Results(members[group], self.config, failures=self.failures) for group in sorted(members)}
 
+    def group_spread(self, by: str) -> dict[str, dict[str, float]]:
+        """For each metric, the `mean` and `std` of the groups' own means, as across folds, and the `n` groups."""
+        groups, spread = self.groups(by).values(), {}
+        for key in self.means:
+            means = [part.means[key] for part in groups if not math.isnan(part.means[key])]
+            std = statistics.stdev(means) if len(means) > 1 and all(map(math.isfinite, means)) else math.nan
+            spread[key] = {"mean": mean_of(means), "std": std, "n": len(means)}
+        return spread
+
     def branch_summary_rows(self) -> list[Row]:
         """The rows of `branch_summary`, as dicts."""
-        names = self.config.branches if isinstance(self.config.branches, tuple) else ()
-        branches, rows = self.branch_rows(), []
-        for name in names:
-            present = [row for row in branches if row["branch"] == name]
-            detected = sum(row["detected"] for row in present)
-            extra = sum(name in record.extra_labels for record in self.records)
-            rows.append(
-                {
-                    "branch": name,
-                    "present": len(present),
-                    "detected": detected,
-                    "missed": len(present) - detected,
-                    "connected": sum(row["connected"] for row in present),
-                    "other_label": sum(bool(row["found_as"]) for row in present),
-                    "extra": extra,
-                    "recall": ratio(detected, len(present)),
-                    "precision": ratio(detected, detected + extra),
-                    "f1": ratio(2 * detected, len(present) + detected + extra),
-                }
-            )
-        return rows
+        return vessel_rows(self.records, self.config)
 
     def branch_summary(self) -> "DataFrame":
-        """For named branches: in how many cases each is present, missed or extra, with precision, recall and F1."""
+        """For each named vessel: in how many cases it is present, detected, missed, connected, complete or extra."""
         return _frame(self.branch_summary_rows(), ("branch",))
 
     def check_labels(self) -> "Results":
-        """Refuse a config that matches no reference, which would give a table of zeros. Call it on a whole cohort."""
-        config, rows = self.config, [row for record in self.records for row in record.rows.values()]
-        found = {label for record in self.records for label in record.reference_labels} - {config.ignore_label}
-        listed = format_some(sorted(found, key=lambda label: (isinstance(label, str), label)), 30)
-        if config.structures and found and not any(row["tp"] + row["fn"] for row in rows):
-            wanted = list(dict.fromkeys(label for labels in config.structures.values() for label in labels))
-            raise InputError(
-                f"{self._which_cases()}: the config's structures have the labels {format_some(wanted)}, but the "
-                f"references hold only {listed}. Set structures to these values, or choose another preset."
-            )
-        names = (*config.branch_structures, *(config.trunk or ()))
-        if not config.structures and (
-            unknown := [name for name in names if not name.isdecimal() and name not in found]
-        ):
-            raise InputError(
-                f"{self._which_cases()}: branches or trunk names {format_some(unknown)}, but the references hold "
-                f"only {listed}. Give those names their labels under structures."
-            )
+        """Refuse a config that matches no reference, or predictions in another numbering. Call it on a whole cohort."""
+        refuse_unknown_labels(self.records, self.config)
+        refuse_other_numbering(self.records)
         return self
-
-    def _which_cases(self) -> str:
-        return f"case{'s' if len(self.records) > 1 else ''} {format_some([each.name for each in self.records], 3)}"
 
 
 def _frame(rows: list[Row], columns_if_empty: Iterable[str]) -> "DataFrame":

@@ -1,5 +1,5 @@
 """From a case's masks to its record: structures, pairs and the match of branches."""
 
-from .score import score_case
+from .recording import score_case
 
 __all__ = ["score_case"]

@@ -1,26 +1,28 @@
 """One rule for every source of branches: which of a reference's branches does a prediction hold?"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+from ..anatomy.split import split_tree
 from ..anatomy.tracing import share_inside
-from ..config import EvalConfig
-from ..config.catalogue import ASSD, DICE, HD95, IOU, Metric, Ratio
+from ..config.catalogue import ASSD, DICE, HD95, IOU
+from ..config.metric_types import Ratio
 from ..engine.components import components
-from ..engine.grid import Grid
 from ..engine.lazy import lazy
 from ..engine.masks import Mask
-from .branch_sources import parts_of
-from .case import Structures
-from .reference_tree import Reach, nearer_to, reference_tree_of
+from .pair import Pair, Scene
+from .reference_tree import Branch, Reach, ReferenceTree
 
 BRANCH_COLUMNS = (
     "branch",
     "detected",
     "connected",
+    "complete",
     "iou",
     "centreline_found",
+    "lost_mm",
     "breaks",
     "found_as",
     "length_mm",
@@ -35,102 +37,135 @@ BRANCH_COLUMNS = (
 
 # A vessel followed beyond the reference's end covers little of the neighbourhood's rim. A flood covers it all.
 _FLOODED_RIM = 0.4
-# A branch is connected when this share of what was found has a way to the trunk, which forgives a loose tip.
+# A branch is connected when this share of what was found has a path to the trunk, which forgives a loose tip.
 _JOINED_SHARE = 0.9
+# A branch is complete while less than both of these is lost. References themselves stop at no exact point.
+_LOST_MM = 20.0
+_LOST_SHARE = 1 / 3
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedBranch:
+    """What a prediction holds of one branch.
+
+    Attributes:
+        pair: the prediction's label of this branch, or else its foreground in the branch's neighbourhood.
+        flooded: the prediction fills the neighbourhood, so its overlap shows nothing.
+    """
+
+    reference: Branch
+    reach: Reach
+    pair: Pair
+    flooded: bool
+
+    @property
+    def detected(self) -> bool:
+        return IOU.of(self.pair) >= self.pair.config.branch_iou and not self.flooded
+
+    @lazy
+    def severed(self) -> Mask:
+        """What was found but has no path to the trunk, where the reference itself has one."""
+        return (self.reference.attached & self.reach.inside) - self.reach.joined
+
+    @property
+    def connected(self) -> bool:
+        found = self.reference.attached & self.reach.inside
+        joined = bool(found) and self.severed.count <= (1 - _JOINED_SHARE) * found.count
+        return self.detected and (joined or not self.reference.attached)
+
+    @lazy
+    def joined_pair(self) -> Pair:
+        """`pair` without what is severed."""
+        pair = self.pair
+        return Pair(pair.prediction - self.severed, pair.reference, pair.scene) if self.severed else pair
+
+    @lazy
+    def lost_share(self) -> float:
+        """Of the centreline, with no predicted voxel on or beside it. A shift of one voxel loses nothing."""
+        return 1 - share_inside(self.reference.centreline, (self.pair.prediction & self.reach.inside).dilated())
 
 
 class BranchMatch:
-    """A prediction against the branches of its reference. `pair_of` measures a predicted and a reference mask."""
+    """A prediction against the branches of its reference.
 
-    def __init__(
-        self, structures: Structures, grid: Grid, config: EvalConfig, pair_of: Callable[[Mask, Mask], Any]
-    ) -> None:
-        self._grid, self._config, self._pair_of = grid, config, pair_of
-        self._predicted = {name: each.prediction for name, each in structures.scored.items()}
-        self._labelled = config.prediction_labels != "binary"
-        self._by_label = self._labelled and isinstance(config.branches, tuple)
-        self._foreground = Mask.union(self._predicted.values(), grid.shape)
-        self.reference = reference_tree_of(
-            {name: each.reference for name, each in structures.named.items()}, grid, config
-        )
+    Attributes:
+        predicted: the prediction's mask of each structure, and `foreground` their union.
+        by_label: a branch is looked for under its own label, and not in the foreground.
+    """
+
+    def __init__(self, reference: ReferenceTree, pairs: Mapping[str, Pair], foreground: Mask, scene: Scene) -> None:
+        self.reference, self.foreground, self.scene = reference, foreground, scene
+        self.predicted = {name: pair.prediction for name, pair in pairs.items()}
+        self.by_label = scene.config.branch_source == "labels" and not scene.config.binary_prediction
+        self._pairs = pairs
+
+    @lazy
+    def matched(self) -> dict[str, MatchedBranch]:
+        reaches = self.reference.reach_of(self.foreground) if self.reference.branches else {}
+        return {name: self._match(name, reaches[name]) for name in self.reference.order}
+
+    def _match(self, name: str, reach: Reach) -> MatchedBranch:
+        branch = self.reference.branches[name]
+        if self.by_label:
+            return MatchedBranch(branch, reach, self._pairs[name], flooded=False)
+        flooded = (branch.rim & reach.inside).count > _FLOODED_RIM * branch.rim.count
+        return MatchedBranch(branch, reach, Pair(reach.inside, branch.mask, self.scene), flooded)
 
     @lazy
     def rows(self) -> list[dict[str, Any]]:
-        reaches = self.reference.reach_of(self._foreground) if self.reference.branches else {}
-        return [self._row(name, reaches[name]) for name in self.reference.order]
+        return [self._row(name, matched) for name, matched in self.matched.items()]
 
-    def share(self, *columns: str) -> Ratio:
-        """How many branches have all these columns true, and how many there are."""
-        return sum(all(row[column] for column in columns) for row in self.rows), len(self.rows)
+    def share(self, column: str) -> Ratio:
+        """How many branches have this column true, and how many there are."""
+        return sum(row[column] for row in self.rows), len(self.rows)
 
-    def _row(self, name: str, reach: Reach) -> dict[str, Any]:
-        branch, in_mm = self.reference.branches[name], self._grid.array_spacing is not None
-        found = self._predicted[name] if self._by_label else reach.inside
-        pair = self._pair_of(found, branch.mask)
-        flooded = not self._by_label and (branch.rim & found).count > _FLOODED_RIM * branch.rim.count
-        detected = IOU.of(pair) >= self._config.branch_iou and not flooded
-        reached = (branch.attached & reach.inside).count
-        joined = reached > 0 and (branch.attached & reach.joined).count >= _JOINED_SHARE * reached
+    def _row(self, name: str, matched: MatchedBranch) -> dict[str, Any]:
+        branch, pair, detected = matched.reference, matched.pair, matched.detected
+        in_mm = pair.grid.array_spacing is not None
+        length_mm = float(branch.centreline.lengths_mm.sum()) if in_mm else math.nan
+        on_centreline = share_inside(branch.centreline, pair.prediction)
+        lost_share = matched.lost_share if on_centreline < 1 else 0.0
         values = (
             name,
             detected,
-            detected and (joined or not branch.attached),
+            matched.connected,
+            detected and not (lost_share >= _LOST_SHARE or lost_share * length_mm >= _LOST_MM),
             IOU.of(pair),
-            share_inside(branch.centreline, found),
-            max(0, reach.loose_pieces - branch.loose_pieces),
-            self._other_label(name) if self._by_label and not detected else "",
-            float(branch.centreline.lengths_mm.sum()) if in_mm else math.nan,
+            on_centreline,
+            lost_share * length_mm,
+            max(0, matched.reach.loose_pieces - branch.loose_pieces),
+            self._other_label(branch.mask) if self.by_label and not detected else "",
+            length_mm,
             branch.diameter_mm if in_mm else math.nan,
-            *self._grid.world_mm(branch.origin_voxel),
+            *pair.grid.world_mm(branch.origin_voxel),
             DICE.of(pair),
             *(metric.of(pair) if in_mm else math.nan for metric in (HD95, ASSD)),
         )
         return dict(zip(BRANCH_COLUMNS, values, strict=True))
 
-    def _other_label(self, name: str) -> str:
+    def _other_label(self, branch: Mask) -> str:
         """The other branch's label under which this one would be detected, as when left and right are swapped."""
-        mask = self.reference.branches[name].mask
-        others = [other for other in self._config.branch_structures if self._predicted.get(other)]
-        overlaps = {other: IOU.of(self._pair_of(self._predicted[other], mask)) for other in others}
+        config = self.scene.config
+        others = [other for other in config.branch_structures if self.predicted.get(other)]
+        overlaps = {other: IOU.of(Pair(self.predicted[other], branch, self.scene)) for other in others}
         best = max(overlaps, key=overlaps.__getitem__, default="")
-        return best if best and overlaps[best] >= self._config.branch_iou else ""
-
-    @lazy
-    def _parts(self) -> dict[str, Any]:
-        trunk, shape = self.reference.trunk, self._grid.shape
-        branches = Mask.union([branch.mask for branch in self.reference.branches.values()], shape)
-        if self._by_label:
-            predicted = parts_of(self._predicted, self._grid, self._config)
-            in_trunk, in_branches = predicted.trunk, Mask.union(predicted.branches.values(), shape)
-        else:
-            outside = self._foreground - trunk - branches
-            in_trunk = (self._foreground & trunk) | nearer_to(outside, trunk, branches, self._grid)
-            in_branches = self._foreground - in_trunk
-        return {"trunk": self._pair_of(in_trunk, trunk), "branches": self._pair_of(in_branches, branches)}
-
-    def of_part(self, part: str, metric: Metric) -> Ratio:
-        """A metric of the trunk or of all branches together, where the reference has that part."""
-        if not (self.reference.trunk if part == "trunk" else self.reference.branches):
-            return 0, 0
-        value = metric.of(self._parts[part])
-        return (0, 0) if math.isnan(value) else (value, 1)
+        return best if best and overlaps[best] >= config.branch_iou else ""
 
     @property
     def extra_labels(self) -> list[str]:
         """The named branches that only the prediction has."""
-        names = self._config.branch_structures if self._by_label else ()
-        return [name for name in names if self._predicted.get(name) and name not in self.reference.branches]
+        names = self.scene.config.branch_structures if self.by_label else ()
+        return [name for name in names if self.predicted.get(name) and name not in self.reference.branches]
 
     def extra_count(self) -> Ratio:
         """Predicted branches that lie mostly outside the reference and meet none of its branches."""
-        if self._by_label:
+        if self.by_label:
             return len(self.extra_labels), 1
-        if not (self.reference.trunk or self.reference.branches):
+        trunk, known, config = self.reference.trunk, self.reference.all_branches, self.scene.config
+        if not (trunk or known):
             return 0, 0
-        shape, config = self._grid.shape, self._config
-        known = Mask.union([branch.mask for branch in self.reference.branches.values()], shape)
-        if self._labelled and isinstance(config.branches, dict):
-            pieces = [components(self._predicted[name]) for name in config.branch_structures if name in self._predicted]
+        if config.branch_source == "components" and not config.binary_prediction:
+            pieces = [components(self.predicted[name]) for name in config.branch_structures if name in self.predicted]
             return sum(int((each.overlaps(known) == 0).sum()) for each in pieces), 1
-        found = parts_of({"": self._foreground}, self._grid, EvalConfig()).branches.values()
-        return sum(not mask & known and 2 * (mask & self.reference.trunk).count < mask.count for mask in found), 1
+        found = split_tree(self.foreground, self.scene.grid).branches.values()
+        return sum(not mask & known and 2 * (mask & trunk).count < mask.count for mask in found), 1

@@ -1,37 +1,80 @@
 """The three sources of branches: named structures, the components of a structure, or a split of the whole tree."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
+from ..anatomy.cache import references
 from ..anatomy.split import split_tree
+from ..anatomy.tree import Tree, segment_masks
 from ..config import EvalConfig
 from ..engine.components import components
 from ..engine.grid import Grid
+from ..engine.lazy import lazy
 from ..engine.masks import Mask
 from ..errors import InputError
 
 MAX_BRANCHES = 1000
 
 
-class Parts(NamedTuple):
-    trunk: Mask
-    branches: dict[str, Mask]
+class ReferenceAnatomy:
+    """A reference, given as a mask per structure. What is found in it is cached by its content."""
+
+    def __init__(self, structures: Mapping[str, Mask], grid: Grid, config: EvalConfig) -> None:
+        self.structures, self.grid, self.config = structures, grid, config
+
+    @lazy
+    def key(self) -> Hashable:
+        """All that the findings depend on. The affine's directions decide the names."""
+        grid, config = self.grid, self.config
+        content = tuple((name, mask.digest()) for name, mask in self.structures.items() if mask)
+        directions = None if grid.affine is None else grid.affine[:3, :3].tobytes()
+        return content, grid.shape, grid.spacing, grid.axes, grid.ndim, directions, config.branches, config.trunk
+
+    @lazy
+    def parts(self) -> Tree:
+        """The trunk and branches from the source that the config names."""
+        return (
+            self.split if self.config.branch_source == "found" else _declared(self.structures, self.grid, self.config)
+        )
+
+    @lazy
+    def split(self) -> Tree:
+        """Of the whole mask, with the course and the vessels' names. A declared trunk is kept."""
+
+        def compute() -> Tree:
+            declared = self.config.trunk or self.config.branch_structures
+            trunk = _declared(self.structures, self.grid, self.config).trunk if declared else None
+            return split_tree(Mask.union(self.structures.values(), self.grid.shape), self.grid, trunk=trunk)
+
+        def size(tree: Tree) -> int:
+            return _bytes([tree.trunk, tree.unassigned, *tree.branches.values()]) if tree.course else 0
+
+        return references.get(("split", self.key), compute, size)
+
+    @lazy
+    def segments(self) -> dict[str, Mask]:
+        """The trunk's voxels in each segment that is in view."""
+        key = "segments", self.key
+        return references.get(key, lambda: segment_masks(self.split, self.grid), lambda found: _bytes(found.values()))
 
 
-def parts_of(structures: Mapping[str, Mask], grid: Grid, config: EvalConfig) -> Parts:
+def parts_of(structures: Mapping[str, Mask], grid: Grid, config: EvalConfig) -> Tree:
     """The trunk and the branches of one segmentation, given as a mask per structure."""
+    return ReferenceAnatomy(structures, grid, config).parts
+
+
+def _bytes(masks: Iterable[Mask]) -> int:
+    return sum(mask.edges.nbytes for mask in masks)
+
+
+def _declared(structures: Mapping[str, Mask], grid: Grid, config: EvalConfig) -> Tree:
     trunk_names = config.trunk or [name for name in structures if name not in config.branch_structures]
     trunk = Mask.union([structures[name] for name in trunk_names if name in structures], grid.shape)
-    if config.branches == "auto":
-        whole = Mask.union(structures.values(), grid.shape) if config.trunk else trunk
-        tree = split_tree(whole, grid, trunk=trunk if config.trunk else None)
-        return Parts(tree.trunk, tree.branches)
     branches = {name: structures[name] for name in config.branch_structures if structures.get(name)}
-    if isinstance(config.branches, dict):
+    if config.branch_source == "components":
         branches = {key: piece for name, mask in branches.items() for key, piece in _pieces(name, mask, grid).items()}
-    return Parts(trunk - Mask.union(branches.values(), grid.shape), branches)
+    return Tree(trunk - Mask.union(branches.values(), grid.shape), branches, Mask.empty(grid.shape), None)
 
 
 def _pieces(name: str, mask: Mask, grid: Grid) -> dict[str, Mask]:

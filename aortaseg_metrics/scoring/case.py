@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..config import ANY, EvalConfig, Label
+from ..config.values import as_label
 from ..engine.components import components
 from ..engine.grid import Grid
 from ..engine.masks import Mask
@@ -26,6 +28,7 @@ class Case:
         groups: such as the fold or the centre.
         image: the path of the CT, for the report's pictures.
         notes: what reading found or did, such as resampling.
+        provenance: JSON values on where the voxels came from, such as a crop, for the methods paragraph.
     """
 
     name: str
@@ -38,6 +41,7 @@ class Case:
     groups: Mapping[str, str] = field(default_factory=dict)
     image: str | None = None
     notes: tuple[str, ...] = ()
+    provenance: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,20 +77,22 @@ def structures_of(case: Case, config: EvalConfig) -> Structures:
             fix = "Declare prediction='logits'." if side == "prediction" else f"Set ignore_label={negative[0]}."
             raise InputError(f"the {side} holds the value {negative[0]}, but labels are 0 or more. {fix}")
 
-    binary = config.prediction_labels == "binary"
-    renumbered = config.prediction_labels if isinstance(config.prediction_labels, dict) else {}
+    binary, renumbered = config.binary_prediction, config.renumbered
     shape = case.grid.shape
     labels = config.structures
     if labels is None:
         taken = {label for each in renumbered.values() for label in each}
         found = [*true, *(label for label in predicted if not binary and label not in taken)]
-        labels = {str(label): (label,) for label in found} | {name: (_as_label(name),) for name in renumbered}
+        labels = {str(label): (label,) for label in found} | {name: (as_label(name),) for name in renumbered}
 
     def chosen(masks: Masks, name: str, wanted: Sequence[Label]) -> Mask:
         keys = masks if ANY in wanted else dict.fromkeys([*wanted, name])
+        if config.channels == "structures" and name in masks:
+            return masks[name]
         return Mask.union([masks[key] for key in keys if key in masks], shape)
 
     def structure(name: str, wanted: tuple[Label, ...], reference: Mask) -> Structure:
+        wanted = (name,) if config.channels == "structures" and name in predicted else wanted
         return Structure(_cleaned(chosen(predicted, name, wanted), case.grid, config), reference, wanted)
 
     if not binary:
@@ -103,10 +109,6 @@ def structures_of(case: Case, config: EvalConfig) -> Structures:
 def with_plain_labels(masks: Masks, config: EvalConfig) -> Masks:
     """A mask of only 0 and 255 is binary, unless the config names 255."""
     return {1: masks[255]} if len(masks) == 1 and 255 in masks and not config.names_label(255) else masks
-
-
-def _as_label(name: str) -> Label:
-    return int(name) if name.isdecimal() else name
 
 
 def _cleaned(mask: Mask, grid: Grid, config: EvalConfig) -> Mask:

@@ -17,7 +17,6 @@ from ..engine.lazy import lazy
 from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
 from ..engine.surfaces import SurfaceModel, surface_distances, surface_of, surface_size
-from ..errors import InputError
 
 Status = Literal["scored", "missed", "spurious", "diverged", "absent"]
 STATUSES: tuple[Status, ...] = ("scored", "missed", "spurious", "diverged", "absent")
@@ -51,13 +50,6 @@ class Measures:
         assert self.measure_distances is not None
         return self.measure_distances()
 
-    @property
-    def tolerance_mm(self) -> float:
-        tolerance = self.config.nsd_tolerance_mm
-        if isinstance(tolerance, dict) and self.structure not in tolerance:
-            raise InputError(f"nsd_tolerance_mm has no value for the structure {self.structure!r}. Add one.")
-        return tolerance[self.structure] if isinstance(tolerance, dict) else tolerance
-
     def hausdorff(self, percent: float) -> float:
         config, distances = self.config, self.distances
         direction = config.hd_direction or ("pooled" if config.convention == "medpy" else "max")
@@ -85,13 +77,18 @@ class Pair(Measures):
 
     Attributes:
         soft: sums the predicted probability over a mask, or over the image; None for a hard prediction.
-        branch_rate: the case's detection rate where the score mixes it in, or else NaN.
     """
 
-    def __init__(self, prediction: Mask, reference: Mask, scene: Scene, structure: str = "") -> None:
+    def __init__(
+        self,
+        prediction: Mask,
+        reference: Mask,
+        scene: Scene,
+        structure: str = "",
+        soft: Callable[[Mask | None], float] | None = None,
+    ) -> None:
         self.prediction, self.reference, self.scene, self.grid = prediction, reference, scene, scene.grid
-        self.soft: Callable[[Mask | None], float] | None = None
-        self.branch_rate = math.nan
+        self.soft = soft
         tp = (reference & prediction).count
         fp, fn = prediction.count - tp, reference.count - tp
         tn = math.prod(prediction.shape) - tp - fp - fn - (scene.ignored.count if scene.ignored else 0)
@@ -106,7 +103,7 @@ class Pair(Measures):
             mask, size = self.prediction or self.reference, 1.0
             if mask and "pooled" in config.averages:
                 size = surface_size(mask, surface_of(mask, grid, model, ignored), grid, model)
-            constant = Distances.constant(0.0 if self.status == "absent" else self._penalty_mm(), size)
+            constant = Distances.constant(0.0 if self.status == "absent" else config.penalty_mm(grid.diagonal_mm), size)
             return SurfaceDistances(constant, constant)
         if shared is None:
             return surface_distances(self.prediction, self.reference, grid, model, ignored)
@@ -116,16 +113,16 @@ class Pair(Measures):
             known = shared[key] = surface_distances(self.prediction, self.reference, grid, model, ignored)
         return known
 
-    def _penalty_mm(self) -> float:
-        choice = self.config.empty_distance
-        return self.grid.diagonal_mm if choice == "diagonal" else math.nan if choice == "skip" else choice
-
     @lazy
     def reference_centreline_found(self) -> float:
+        if self.config.skeleton == "thinning":
+            return _share_of_skeleton(self.reference, self.prediction, self.grid)
         return share_inside(reference_centreline(self.reference, self.grid), self.prediction)
 
     @lazy
     def predicted_centreline_true(self) -> float:
+        if self.config.skeleton == "thinning":
+            return _share_of_skeleton(self.prediction, self.reference, self.grid)
         return share_inside(centreline_of(self.prediction, self.grid), self.reference)
 
     @lazy
@@ -184,3 +181,14 @@ class Pair(Measures):
             between = np.logical_or.accumulate(predicted) & np.logical_or.accumulate(predicted[::-1])[::-1]
             most = max(most, int(np.count_nonzero(between & true & ~predicted)))
         return most
+
+
+def _share_of_skeleton(mask: Mask, other: Mask, grid: Grid) -> float:
+    """How much of the mask's thinned skeleton lies in `other`. Thinning depends on the axes' order: the array's."""
+    from skimage.morphology import skeletonize  # Slow to import, and few ask for it.
+
+    mask, other = mask.transposed(grid.mask_axes), other.transposed(grid.mask_axes)
+    box = mask.bounding_box()
+    dense = mask.to_array(box)
+    skeleton = np.argwhere(skeletonize(dense if grid.ndim == 3 else dense[0]).reshape(dense.shape))
+    return float(other.contains(skeleton + [side.start for side in box]).mean()) if len(skeleton) else 0.0

@@ -12,7 +12,9 @@ Row = dict[str, Any]
 
 COUNT_COLUMNS = ("tp", "fp", "fn", "tn")
 WORST_POINT_COLUMNS = ("worst_x_mm", "worst_y_mm", "worst_z_mm")
-PICTURED_CASES = 6
+# The worst cases keep their masks for the report, up to this many and this size. A whole CT takes about 2 MB.
+PICTURED_CASES = 200
+_PICTURED_BYTES = 1 << 29
 
 
 @dataclass
@@ -24,10 +26,14 @@ class CaseRecord:
         blank_row: stands for any structure that only other cases have.
         ratios: numerator and denominator of each metric that belongs to the whole case.
         branches: one row per branch of the reference.
+        parts: the status of the trunk, the branches and each segment, where a metric scored it alone.
+        unassigned_parts, unassigned_voxels: the pieces of the reference that are neither trunk nor branch.
+        methods: the versions of the score's formula and of the split that made these values.
         extra_labels: named branches that only the prediction has.
         distances: by structure, where cases are pooled: values and weights of each direction.
         reference_labels, prediction_labels: what the two masks held, to explain a config that matches nothing.
-        masks: the case itself as runs, kept for the report's pictures of the worst few; else None.
+        lookalikes: for a structure that was not hit, the predicted label that lies on it and is no structure's.
+        masks: the case itself as runs, kept for the report's pictures; None beyond the worst `PICTURED_CASES`.
     """
 
     name: str
@@ -37,12 +43,18 @@ class CaseRecord:
     spacing_source: str = ""
     ratios: dict[str, Sequence[float]] = field(default_factory=dict)
     branches: list[Row] = field(default_factory=list)
+    parts: dict[str, str] = field(default_factory=dict)
+    unassigned_parts: int = 0
+    unassigned_voxels: int = 0
+    methods: dict[str, int] = field(default_factory=dict)
     extra_labels: list[str] = field(default_factory=list)
     distances: dict[str, list[list[float]]] = field(default_factory=dict)
     reference_labels: list[Label] = field(default_factory=list)
     prediction_labels: list[Label] = field(default_factory=list)
+    lookalikes: dict[str, Label] = field(default_factory=dict)
     groups: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    provenance: dict[str, Any] = field(default_factory=dict)
     masks: Case | None = field(default=None, repr=False, compare=False)
 
     def row(self, structure: str) -> Row:
@@ -53,9 +65,11 @@ class CaseRecord:
         return {key: value for key, value in vars(self).items() if key != "masks"}
 
     def quality(self) -> float:
-        """For ranking cases, worst first: the mean score, or else Dice, lowered by the share of branches missed."""
+        """For ranking cases, worst first: the score, or else the mean Dice less half the share of branches missed."""
+        if self.ratios.get("score", (0, 0))[1]:
+            return self.ratios["score"][0]
         values = [
-            row.get("score", 2 * row["tp"] / max(1, 2 * row["tp"] + row["fp"] + row["fn"]))
+            2 * row["tp"] / max(1, 2 * row["tp"] + row["fp"] + row["fn"])
             for row in self.rows.values()
             if row["status"] != "absent"
         ]
@@ -70,6 +84,13 @@ class CaseRecord:
 def keep_worst_masks(records: Sequence[CaseRecord], count: int = PICTURED_CASES) -> list[CaseRecord]:
     """Drop the masks of all but the worst cases, and return those, worst first."""
     holding = sorted((each for each in records if each.masks), key=CaseRecord.rank)
-    for record in holding[count:]:
-        record.masks = None
-    return holding[:count]
+    kept, size = [], 0
+    for record in holding:
+        sides = (record.masks.prediction, record.masks.reference) if record.masks else ()
+        own = sum(mask.edges.nbytes for masks in sides for mask in masks.values())
+        if len(kept) < count and (not kept or size + own <= _PICTURED_BYTES):
+            kept.append(record)
+            size += own
+        else:
+            record.masks = None
+    return kept

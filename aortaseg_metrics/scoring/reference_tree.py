@@ -1,7 +1,6 @@
 """All that matching needs to know of a reference's branches. It depends on no prediction, so it is cached."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,20 +9,22 @@ import numpy as np
 from ..anatomy.cache import references
 from ..anatomy.centreline import Centreline
 from ..anatomy.tracing import centreline_bytes, centreline_of
-from ..config import EvalConfig
+from ..anatomy.tree import Tree
 from ..engine.components import components
 from ..engine.grid import Grid
 from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
 from ..engine.surfaces import surface_of
 from ..engine.threads import parallel_map
-from .branch_sources import Parts, parts_of
+from .branch_sources import ReferenceAnatomy
 
 # A branch's neighbourhood reaches its own radius beyond its wall, and at least this far and this many voxels.
 _MARGIN_MM = 3.0
 _MARGIN_VOXELS = 2
 # A piece of the predicted trunk counts as trunk from this share of the reference's, so a severed stump does not.
 _TRUNK_PIECE = 0.1
+# Each voxel takes about 50 bytes while its distances are measured.
+_VOXELS_AT_ONCE = 1 << 22
 
 
 class Reach(NamedTuple):
@@ -66,12 +67,22 @@ class Branch:
 
 @dataclass(frozen=True)
 class ReferenceTree:
-    """`branches` has each parent before its children; `order` is the order to report them in."""
+    """A reference's trunk and branches, ready for matching.
+
+    Attributes:
+        trunk_zone: the trunk and the background just around it, less the branches' neighbourhoods.
+        branches: each parent before its children; `order` is the order to report them in.
+        all_branches, neighbourhoods: the unions over the branches.
+        unassigned: what belongs to neither the trunk nor a branch. Empty for a mask that is no vessel.
+    """
 
     trunk: Mask
     trunk_zone: Mask
     branches: dict[str, Branch]
     order: tuple[str, ...]
+    all_branches: Mask
+    neighbourhoods: Mask
+    unassigned: Mask
 
     def reach_of(self, foreground: Mask) -> dict[str, Reach]:
         trunk_pieces = components(self.trunk_zone & foreground)
@@ -87,31 +98,35 @@ class ReferenceTree:
         return reaches
 
     def nbytes(self) -> int:
-        fields = [
-            self.trunk,
-            self.trunk_zone,
-            *(each for branch in self.branches.values() for each in vars(branch).values()),
-        ]
+        fields = [*vars(self).values(), *(each for branch in self.branches.values() for each in vars(branch).values())]
         masks = sum(each.edges.nbytes for each in fields if isinstance(each, Mask))
         return masks + sum(centreline_bytes(branch.centreline) for branch in self.branches.values())
 
 
-def reference_tree_of(structures: Mapping[str, Mask], grid: Grid, config: EvalConfig) -> ReferenceTree:
-    content = tuple((name, mask.digest()) for name, mask in structures.items() if mask)
-    key = content, grid.shape, grid.spacing, grid.axes, grid.ndim, str(config.branches), config.trunk
-    return references.get(key, lambda: _describe(parts_of(structures, grid, config), grid), ReferenceTree.nbytes)
+def reference_tree_of(anatomy: ReferenceAnatomy) -> ReferenceTree:
+    return references.get(("tree", anatomy.key), lambda: _describe(anatomy.parts, anatomy.grid), ReferenceTree.nbytes)
 
 
 def nearer_to(voxels: Mask, own: Mask, other: Mask, grid: Grid) -> Mask:
     """The part of `voxels`, which lie in neither mask, that is no farther from `own` than from `other`."""
-    to_own, to_other = (nearest_distances(voxels, surface_of(mask, grid), grid.spacing) for mask in (own, other))
-    return voxels.select(to_own <= to_other + 1e-9)
+    if not voxels or not other:
+        return voxels
+    surfaces = [surface_of(mask, grid) for mask in (own, other)]
+
+    def nearer(piece: Mask) -> Mask:
+        to_own, to_other = (nearest_distances(piece, surface, grid.spacing) for surface in surfaces)
+        return piece.select(to_own <= to_other + 1e-9)
+
+    return Mask.union(map(nearer, voxels.in_pieces(_VOXELS_AT_ONCE)), grid.shape)
 
 
-def _describe(parts: Parts, grid: Grid) -> ReferenceTree:
+def _describe(parts: Tree, grid: Grid) -> ReferenceTree:
+    nothing = Mask.empty(grid.shape)
+    unassigned = parts.unassigned if parts.trunk else nothing
     if not parts.branches:
-        return ReferenceTree(parts.trunk, Mask.empty(grid.shape), {}, ())
-    whole = Mask.union([parts.trunk, *parts.branches.values()], grid.shape)
+        return ReferenceTree(parts.trunk, nothing, {}, (), nothing, nothing, unassigned)
+    all_branches = Mask.union(parts.branches.values(), grid.shape)
+    whole = parts.trunk | all_branches
     parents = _parents(parts)
 
     def describe(name: str) -> Branch:
@@ -121,15 +136,16 @@ def _describe(parts: Parts, grid: Grid) -> ReferenceTree:
 
     branches = dict(zip(parents, parallel_map(describe, list(parents)), strict=True))
     neighbourhoods = Mask.union([branch.neighbourhood for branch in branches.values()], grid.shape)
+    trunk_zone = parts.trunk.dilated(_margin(0, grid)) - neighbourhoods
     tree = ReferenceTree(
-        parts.trunk, parts.trunk.dilated(_margin(0, grid)) - neighbourhoods, branches, (*parts.branches,)
+        parts.trunk, trunk_zone, branches, (*parts.branches,), all_branches, neighbourhoods, unassigned
     )
     for name, reach in tree.reach_of(whole).items():
         branches[name] = replace(branches[name], attached=reach.joined, loose_pieces=reach.loose_pieces)
     return tree
 
 
-def _parents(parts: Parts) -> dict[str, str | None]:
+def _parents(parts: Tree) -> dict[str, str | None]:
     """Outwards from the trunk: each branch hangs on what it touches most among the vessels one step nearer."""
     waiting = {name: mask.dilated() for name, mask in parts.branches.items()}
     parents: dict[str, str | None] = {}

@@ -1,0 +1,141 @@
+"""The kinds of metric, told apart by what their formulas read."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from ..scoring.measured import MeasuredCase
+    from ..scoring.pair import Measures, Pair
+
+Ratio = tuple[float, float]
+"""A numerator and a denominator, which are summed over cases. A case without a value has 0 over 0."""
+Average = Literal["micro", "pooled", "slicewise"]
+
+
+def ratio(numerator: float, denominator: float, undefined: float = math.nan) -> float:
+    return numerator / denominator if denominator else undefined
+
+
+def as_ratio(value: float) -> Ratio:
+    """For a metric that has one value per case, or NaN."""
+    return (0, 0) if math.isnan(value) else (value, 1)
+
+
+def mean_of(values: Iterable[float]) -> float:
+    """NaN is left out, and a mean over nothing is NaN. The sum is exact, so the order of cases changes nothing."""
+    known = [value for value in values if not math.isnan(value)]
+    return ratio(math.fsum(known), len(known))
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One column of the results.
+
+    Attributes:
+        better: which way is good; `zero` for signed errors, None for plain measurements.
+        penalised: a missed structure enters it as the distance that `empty_distance` sets.
+    """
+
+    name: str
+    title: str
+    definition: str
+    _: KW_ONLY
+    unit: str = ""
+    better: Literal["higher", "lower", "zero"] | None = "higher"
+    needs_spacing: bool = True
+    penalised: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+
+@dataclass(frozen=True)
+class StructureMetric(Metric):
+    """It has a value for each structure of each case.
+
+    Attributes:
+        worst_and_best: the values when one mask is empty and when both are, where the formula has none.
+    """
+
+    formula: Callable[["Pair"], float]
+    _: KW_ONLY
+    worst_and_best: tuple[float, float] | None = None
+
+    def of(self, pair: "Pair") -> float:
+        fixed = self._for_empty_masks(pair)
+        return float(self.formula(pair)) if fixed is None else fixed
+
+    def _for_empty_masks(self, pair: "Measures") -> float | None:
+        if self.worst_and_best and pair.status != "scored":
+            return self.worst_and_best[pair.status == "absent"]
+        return None
+
+
+@dataclass(frozen=True)
+class PoolableMetric(StructureMetric):
+    """It reads no mask, so it also applies to counts and distances that are pooled over several pairs."""
+
+    formula: Callable[["Measures"], float]
+
+    def of(self, pair: "Measures") -> float:
+        fixed = self._for_empty_masks(pair)
+        return float(self.formula(pair)) if fixed is None else fixed
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountMetric(PoolableMetric):
+    """It follows from TP, FP, FN and TN."""
+
+    needs_spacing: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistanceMetric(PoolableMetric):
+    """It follows from the distances between the two surfaces."""
+
+    unit: str = "mm"
+    better: Literal["higher", "lower", "zero"] | None = "lower"
+    penalised: bool = True
+
+
+@dataclass(frozen=True)
+class CaseMetric(Metric):
+    """It has one value for a whole case."""
+
+    formula: Callable[["MeasuredCase"], Ratio]
+
+
+@dataclass(frozen=True)
+class BranchMetric(CaseMetric):
+    """It reads the reference's trunk and branches, so `branches: none` leaves it without a value.
+
+    Attributes:
+        part: `trunk`, `branches` or a segment, where it scores that part alone.
+    """
+
+    _: KW_ONLY
+    part: str | None = None
+
+
+class Column(NamedTuple):
+    """A metric under one kind of mean. The plain mean has no `average`."""
+
+    metric: Metric
+    average: Average | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.metric.name}_{self.average}" if self.average else self.metric.name
+
+    @property
+    def label(self) -> str:
+        return f"{self.metric.label}, {self.average}" if self.average else self.metric.label
+
+
+def poolable(metrics: Iterable[Metric], average: Average) -> list[PoolableMetric]:
+    """Those of `metrics` that have this kind of mean. The voxel counts themselves have none."""
+    kind = CountMetric if average == "micro" else PoolableMetric
+    return [metric for metric in metrics if isinstance(metric, kind) and metric.unit != "voxels"]

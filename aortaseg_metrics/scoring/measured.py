@@ -1,0 +1,93 @@
+"""One case under one config. Each thing is measured when a metric or a picture first asks for it, and once."""
+
+import functools
+from collections.abc import Sequence
+
+from ..config import EvalConfig, Label
+from ..config.catalogue import SEGMENTS
+from ..engine.lazy import lazy
+from ..engine.masks import Mask
+from .branch_match import BranchMatch
+from .branch_sources import ReferenceAnatomy
+from .case import Case, structures_of
+from .combined_score import combined_score
+from .pair import Pair, Scene, SharedDistances
+from .parts import segment_pairs, trunk_and_branches
+from .reference_tree import reference_tree_of
+
+
+class MeasuredCase:
+    """What every formula of the catalogue and every picture of the report reads.
+
+    Attributes:
+        structures: the config's structures, after clean-up and without the ignored voxels.
+        scene: the grid and settings that all its pairs share.
+    """
+
+    def __init__(self, case: Case, config: EvalConfig, shared: SharedDistances | None = None) -> None:
+        self.case, self.config, self.grid = case, config, case.grid
+        self.structures = structures_of(case, config)
+        self.scene = Scene(case.grid, config, self.structures.ignored, case.diverged, shared)
+
+    def pair_of(self, prediction: Mask, reference: Mask) -> Pair:
+        """Any two masks on this case's grid."""
+        return Pair(prediction, reference, self.scene)
+
+    @lazy
+    def pairs(self) -> dict[str, Pair]:
+        """One for each row of the results."""
+        return {
+            name: Pair(
+                each.prediction,
+                each.reference,
+                self.scene,
+                name,
+                self.case.soft and functools.partial(self._soft_sum, each.prediction_labels),
+            )
+            for name, each in self.structures.scored.items()
+        }
+
+    @lazy
+    def whole(self) -> Pair:
+        """The union of all predicted structures against the union of all the reference's."""
+        pairs, shape = list(self.pairs.values()), self.grid.shape
+        if len(pairs) == 1:
+            return pairs[0]
+        prediction = Mask.union([pair.prediction for pair in pairs], shape)
+        return self.pair_of(prediction, Mask.union([pair.reference for pair in pairs], shape))
+
+    @lazy
+    def anatomy(self) -> ReferenceAnatomy:
+        """What the reference is: its split, with the trunk's course and segments, whatever the source of branches."""
+        references = {name: each.reference for name, each in self.structures.named.items()}
+        return ReferenceAnatomy(references, self.grid, self.config)
+
+    @lazy
+    def branches(self) -> BranchMatch | None:
+        """The prediction against the reference's branches. None under `branches: none`."""
+        if self.config.branch_source == "none":
+            return None
+        return BranchMatch(reference_tree_of(self.anatomy), self.pairs, self.whole.prediction, self.scene)
+
+    def part(self, name: str) -> Pair | None:
+        """`trunk`, `branches` or a segment by itself. None where the reference has no such part."""
+        return (self._segments if name in SEGMENTS else self._trunk_and_branches).get(name)
+
+    @lazy
+    def _trunk_and_branches(self) -> dict[str, Pair]:
+        return trunk_and_branches(self.branches) if self.branches else {}
+
+    @lazy
+    def _segments(self) -> dict[str, Pair]:
+        trunk = self.part("trunk")
+        return segment_pairs(trunk, self.anatomy.segments) if trunk else {}
+
+    @lazy
+    def score(self) -> float:
+        """From 0 to 1, or NaN where both masks are empty."""
+        return combined_score(self.pairs, self.branches, self.config, diverged=self.case.diverged)
+
+    def _soft_sum(self, labels: Sequence[Label], within: Mask | None) -> float:
+        soft, ignored = self.case.soft, self.scene.ignored
+        assert soft is not None
+        return soft(labels, within) - (soft(labels, ignored) if ignored and within is None else 0.0)

@@ -1,0 +1,137 @@
+"""From a case to its record. Every interface comes through here, so all give the same numbers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..anatomy.split import METHOD_VERSION
+from ..config import EvalConfig, Label
+from ..config.catalogue import DICE
+from ..config.metric_types import (
+    BranchMetric,
+    CaseMetric,
+    Column,
+    CountMetric,
+    Metric,
+    PoolableMetric,
+    StructureMetric,
+    mean_of,
+    poolable,
+)
+from ..engine.components import components
+from ..engine.masks import Mask
+from ..engine.surfaces import THREADED_EDGES
+from ..engine.threads import parallel_map
+from ..errors import InputError, naming_case
+from .case import Case, with_plain_labels
+from .combined_score import SCORE_VERSION
+from .measured import MeasuredCase
+from .pair import Pair, SharedDistances
+from .record import WORST_POINT_COLUMNS, CaseRecord, Row
+
+METHODS = {"score": SCORE_VERSION, "split": METHOD_VERSION}
+# A structure with less Dice than the first was not hit. A label with more than the second lies on it.
+_NOT_HIT_DICE = 0.1
+_LOOKALIKE_DICE = 0.5
+# Fewer voxels coincide by chance.
+_LOOKALIKE_VOXELS = 8
+
+
+def score_case(
+    case: Case, config: EvalConfig, *, keep_masks: bool = False, shared: SharedDistances | None = None
+) -> CaseRecord:
+    """Measure what the config's metrics need.
+
+    Args:
+        keep_masks: keep the case itself in the record, for the report.
+        shared: distances that another metric object has measured on the same masks.
+    """
+    with naming_case(case.name):
+        metrics = config.chosen_metrics
+        if case.grid.array_spacing is None:
+            _refuse_without_spacing(metrics, config)
+        measured = MeasuredCase(case, config, shared)
+        pairs = measured.pairs
+        of_structure = [metric for metric in metrics if isinstance(metric, StructureMetric)]
+        of_case = [metric for metric in metrics if isinstance(metric, CaseMetric)]
+        large = sum(len(each.prediction.edges) + len(each.reference.edges) for each in pairs.values()) > THREADED_EDGES
+        rows = parallel_map(lambda pair: _row(pair, of_structure), list(pairs.values()), worthwhile=large)
+        nothing = Mask.empty(case.grid.shape)
+        record = CaseRecord(
+            name=case.name,
+            rows=dict(zip(pairs, rows, strict=True)),
+            blank_row=_row(measured.pair_of(nothing, nothing), of_structure),
+            spacing=case.grid.array_spacing and list(case.grid.array_spacing),
+            spacing_source=case.spacing_source,
+            ratios={metric.name: list(metric.formula(measured)) for metric in of_case},
+            methods=dict(METHODS),
+            reference_labels=[label for label, mask in case.reference.items() if mask],
+            prediction_labels=[label for label, mask in case.prediction.items() if mask],
+            lookalikes=_lookalikes(measured),
+            groups=dict(case.groups),
+            notes=list(case.notes),
+            provenance=dict(case.provenance),
+            masks=(replace(case, soft=None) if case.soft else case) if keep_masks else None,
+        )
+        if "pooled" in config.averages and _reads_distances(metrics):
+            record.distances = {
+                name: [array.tolist() for side in pair.distances[:2] for array in side] for name, pair in pairs.items()
+            }
+        if of_case and measured.branches:
+            record.branches, record.extra_labels = measured.branches.rows, measured.branches.extra_labels
+            unassigned = measured.branches.reference.unassigned
+            record.unassigned_parts, record.unassigned_voxels = components(unassigned).count, unassigned.count
+            parts = {metric.part for metric in of_case if isinstance(metric, BranchMetric) and metric.part}
+            record.parts = {part: pair.status for part in sorted(parts) if (pair := measured.part(part))}
+        return record
+
+
+def _reads_distances(metrics: Sequence[Metric]) -> bool:
+    return any(isinstance(metric, PoolableMetric) and not isinstance(metric, CountMetric) for metric in metrics)
+
+
+def _row(pair: Pair, metrics: Sequence[StructureMetric]) -> Row:
+    row: Row = {"status": pair.status} | {metric.name: metric.of(pair) for metric in metrics}
+    if "slicewise" in pair.config.averages:
+        slices = pair.slices() or [pair]
+        for metric in poolable(metrics, "slicewise"):
+            row[Column(metric, "slicewise").key] = mean_of([metric.of(each) for each in slices])
+    row.update(tp=pair.tp, fp=pair.fp, fn=pair.fn, tn=pair.tn)
+    if _reads_distances(metrics) and pair.distances.worst_voxel:
+        row.update(zip(WORST_POINT_COLUMNS, pair.grid.world_mm(pair.distances.worst_voxel), strict=True))
+    return row
+
+
+def _lookalikes(measured: MeasuredCase) -> dict[str, Label]:
+    """The sign of another numbering: a structure is not hit, and a label that nothing names lies on it."""
+    case, config = measured.case, measured.config
+    # A network's channels are numbered as its training labels were, however wrong its output is.
+    if case.soft or config.binary_prediction:
+        return {}
+    true = with_plain_labels(case.reference, config)
+    unnamed = {
+        label: mask
+        for label, mask in with_plain_labels(case.prediction, config).items()
+        if mask.count >= _LOOKALIKE_VOXELS
+        and not (true.get(label) or config.names_label(label) or label in (config.structures or ()))
+    }
+    return {
+        name: label
+        for name, pair in measured.pairs.items()
+        if unnamed and pair.reference and DICE.of(pair) < _NOT_HIT_DICE and name not in config.renumbered
+        for label, mask in unnamed.items()
+        if DICE.of(measured.pair_of(mask, pair.reference)) > _LOOKALIKE_DICE
+    }
+
+
+def _refuse_without_spacing(metrics: Sequence[Metric], config: EvalConfig) -> None:
+    def needs_it(metric: Metric) -> bool:
+        if isinstance(metric, BranchMetric) and config.branch_source in ("found", "none"):
+            return config.branch_source == "found"
+        return metric.needs_spacing
+
+    if needing := [metric.name for metric in metrics if needs_it(metric)]:
+        raise InputError(
+            f"no voxel spacing was found, and {', '.join(needing[:4])} cannot be measured in mm without it. Pass "
+            "spacing=(…) in mm along the array's axes, or give the reference as a MetaTensor loaded from a file with "
+            "a header: a plain tensor, a bare MetaTensor and a .npy file have none."
+        )
