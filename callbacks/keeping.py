@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from aortaseg_metrics.results import Results
-from aortaseg_metrics.results.ownership import _fingerprint as fingerprint
+from aortaseg_metrics.results.ownership import fingerprint
 from aortaseg_metrics.results.ownership import is_ours
 
 from .run_folder import RunFolder
