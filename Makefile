@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test bounds lint bench study
+.PHONY: demo test bounds lint stub docs bench study
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m aortaseg_callbacks.demo
@@ -20,6 +20,14 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy aortaseg_metrics callbacks
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/write_stub.py --check
+	scripts/check_wheel.sh $(BIN)
+
+stub: $(VENV)/.lint
+	$(BIN)/python scripts/write_stub.py
+
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -4,19 +4,12 @@ Every metric of the catalogue is also a function of its name, such as `dice`, `h
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from .config import EvalConfig as EvalConfig
-    from .config import load_config as load_config
-    from .errors import InputError as InputError
-    from .functional import evaluate_case as evaluate_case
-    from .functional import split_branches as split_branches
-    from .results import Results as Results
+from typing import Any
 
 __version__ = "0.1.0"
 
-# Names load on first use, so that `aortaseg-metrics --help` need not wait for Numba.
+# Names load on first use, so that `aortaseg-metrics --help` need not wait for Numba. `make stub` lists them in
+# __init__.pyi, for editors and type checkers.
 _MODULES = {
     "CATALOGUE": "config.catalogue",
     "EvalConfig": "config",

@@ -5,7 +5,15 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """Bad data or settings. The message says what was found and how to fix it."""
+    """Bad data or settings. The message says what was found and how to fix it.
+
+    >>> import aortaseg_metrics as am
+    >>> try:
+    ...     am.load_config(metrics="dcie")
+    ... except am.InputError as error:
+    ...     print(error)
+    metrics holds 'dcie': there is no metric 'dcie'. Did you mean 'dice'?
+    """
 
 
 @contextmanager

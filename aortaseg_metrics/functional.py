@@ -1,7 +1,8 @@
 """One number from two masks: `dice(pred, ref)`, `hd95(pred, ref, spacing=...)` and one for every other metric."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import inspect
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +61,37 @@ def evaluate_case(
     return Results(records, config).check_labels()
 
 
-def metric_function(metric: Metric) -> Callable[..., float]:
+class MetricFunction(Protocol):
+    """The signature of `dice`, `hd95` and every other metric's function."""
+
+    def __call__(
+        self,
+        pred: Any,
+        ref: Any,
+        *,
+        spacing: Any = None,
+        affine: Any = None,
+        label: Label | Sequence[Label] | None = None,
+        config: ConfigLike = None,
+        **settings: Any,
+    ) -> float:
+        """Score a prediction against its reference.
+
+        Args:
+            pred: a label map, or logits, probabilities or one-hot channels with the channels first; or a list of cases.
+            ref: a label map or one-hot channels.
+            spacing: mm per voxel along the array's axes. By default it comes from `affine`, or from a MetaTensor's.
+            affine: 4×4, from indices to world mm (RAS).
+            label: a label or a structure's name to score alone, a list for their union, or "any".
+            config: an `EvalConfig`, a mapping, a YAML path or a preset's name.
+            **settings: single keys of `EvalConfig`, which override `config`.
+
+        Returns:
+            The mean over structures and cases. NaN where there is no value, as for a `label` that neither mask has.
+        """
+
+
+def metric_function(metric: Metric) -> MetricFunction:
     """The function that the package offers under the metric's name."""
 
     def function(
@@ -89,28 +120,16 @@ def metric_function(metric: Metric) -> Callable[..., float]:
 
     # Pickle finds a function by these.
     function.__module__, function.__name__, function.__qualname__ = __package__, metric.name, metric.name
-    function.__doc__ = _FUNCTION_DOC.format(metric=metric)
+    arguments = inspect.cleandoc(MetricFunction.__call__.__doc__ or "").partition("\n")[2]
+    function.__doc__ = f"{metric.label}: {metric.definition}.\n{arguments}\n{_EXAMPLE.format(name=metric.name)}"
     return function
 
 
-_FUNCTION_DOC = """{metric.label}: {metric.definition}.
-
-Args:
-    pred: a label map, or logits, probabilities or one-hot channels with the channels first; or a list of cases.
-    ref: a label map or one-hot channels.
-    spacing: mm per voxel along the array's axes. By default it comes from `affine`, or from a MetaTensor's.
-    affine: 4×4, from indices to world mm (RAS).
-    label: a label or a structure's name to score alone, a list for their union, or "any".
-    config: an `EvalConfig`, a mapping, a YAML path or a preset's name.
-    **settings: single keys of `EvalConfig`, which override `config`.
-
-Returns:
-    The mean over structures and cases. NaN where there is no value, as for a `label` that neither mask has.
-
+_EXAMPLE = """
 >>> import aortaseg_metrics as am
 >>> from aortaseg_metrics.phantoms import make_phantom, remove_branch
 >>> phantom = make_phantom(1, spacing=(3, 3, 3))
->>> value = am.{metric.name}(remove_branch(phantom.labels, "sma") > 0, phantom.mask, affine=phantom.affine)
+>>> value = am.{name}(remove_branch(phantom.labels, "sma") > 0, phantom.mask, affine=phantom.affine)
 """
 
 

@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from aortaseg_callbacks.flat_values import FlatValues
 from monai.metrics import DiceMetric
 
 import aortaseg_metrics as am
-from aortaseg_callbacks.flat_values import FlatValues
 from aortaseg_metrics import InputError, phantoms
 
 from .cases import REAL_CASES, cube, real_pair

@@ -29,7 +29,8 @@ class ReferenceAnatomy:
         grid, config = self.grid, self.config
         content = tuple((name, mask.digest()) for name, mask in self.structures.items() if mask)
         directions = None if grid.affine is None else grid.affine[:3, :3].tobytes()
-        return content, grid.shape, grid.spacing, grid.axes, grid.ndim, directions, config.branches, config.trunk
+        source = config.branch_source, config.branch_structures, config.trunk
+        return content, grid.shape, grid.spacing, grid.axes, grid.ndim, directions, source
 
     @lazy
     def parts(self) -> Tree:

@@ -87,8 +87,8 @@ class Pair(Measures):
         structure: str = "",
         soft: Callable[[Mask | None], float] | None = None,
     ) -> None:
-        self.prediction, self.reference, self.scene, self.grid = prediction, reference, scene, scene.grid
-        self.soft = soft
+        self.prediction, self.reference, self.scene, self.soft = prediction, reference, scene, soft
+        self.grid: Grid = scene.grid
         tp = (reference & prediction).count
         fp, fn = prediction.count - tp, reference.count - tp
         tn = math.prod(prediction.shape) - tp - fp - fn - (scene.ignored.count if scene.ignored else 0)

@@ -84,7 +84,8 @@ class CaseRecord:
 def keep_worst_masks(records: Sequence[CaseRecord], count: int = PICTURED_CASES) -> list[CaseRecord]:
     """Drop the masks of all but the worst cases, and return those, worst first."""
     holding = sorted((each for each in records if each.masks), key=CaseRecord.rank)
-    kept, size = [], 0
+    kept: list[CaseRecord] = []
+    size = 0
     for record in holding:
         sides = (record.masks.prediction, record.masks.reference) if record.masks else ()
         own = sum(mask.edges.nbytes for masks in sides for mask in masks.values())
