@@ -1,15 +1,18 @@
 """The one sequence that keeps the best checkpoints, whatever the framework: rank, save, write last, remove."""
 
 import json
+import math
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+from aortaseg_metrics.config.metric_types import BranchMetric
+from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
-from aortaseg_metrics.results.ownership import fingerprint
-from aortaseg_metrics.results.ownership import is_ours
+from aortaseg_metrics.results.ownership import fingerprint, is_ours
 
+from .monitored import metric_of
 from .run_folder import RunFolder
 from .selection import Epoch, SelectionMonitor
 
@@ -57,12 +60,12 @@ class CheckpointKeeper:
 
     def add(self, results: Results, epoch: int, step: int) -> Epoch | None:
         """Rank a validation. If it is among the best, save its weights at once and return its entry."""
-        before = list(self.selection.history)
-        self.selection.update(results, epoch, step)
-        top, known = self.selection.top, set(map(id, before))
-        entry = next((each for each in top if id(each) not in known), None)
-        compared = set(map(id, self.selection.set_aside))
-        outranked = [each for each in before if each.path and id(each) not in {*map(id, top), *compared}]
+        selection, before = self.selection, self.selection.validations
+        selection.update(results, epoch, step)
+        _refuse_undefined(selection)
+        kept, known = set(selection.kept), set(before)
+        entry = next(iter(kept - known), None)
+        outranked = [each for each in before if each.path and each not in kept]
         replaceable = [each.path for each in outranked if _is_unchanged(each.path, each.fingerprint)]
         for each in outranked:
             self._outranked[each.path] = each.fingerprint
@@ -72,7 +75,7 @@ class CheckpointKeeper:
             self._outranked.pop(entry.path, None)
             self._save(entry)
         if self.folder:
-            self.folder.write_outcome(self.selection, results, epoch, step)
+            self.folder.write_outcome(self.selection, results, epoch, step, self._model)
         return entry
 
     def save_again(self, entry: Epoch) -> None:
@@ -97,7 +100,7 @@ class CheckpointKeeper:
     def finish(self, *, report: bool) -> str:
         """Write the curves and the report, and return what to print."""
         if self.folder:
-            return self.folder.finish(self.selection, self._folders, report=report)
+            return self.folder.finish(self.selection, self._folders, self._model, report=report)
         return self.selection.explain()
 
     def state_dict(self) -> dict[str, Any]:
@@ -111,7 +114,8 @@ class CheckpointKeeper:
 
     def forget(self) -> None:
         """Begin a new run. The earlier run's files stay."""
-        self.selection.history, self.selection.set_aside, self._folders, self._outranked = [], [], [], {}
+        self.selection.reset()
+        self._folders, self._outranked = [], {}
 
     def find_files(self, resumed_from: str, step: int, *, is_last: bool = True) -> None:
         """After a resume: the run may have been moved, or have gone on past the checkpoint that it resumes from.
@@ -134,33 +138,46 @@ class CheckpointKeeper:
             if entry.step == step and not is_last:
                 entry.path = str(resumed)  # A best file that was renamed.
                 continue
-            warnings.warn(
-                f"aortaseg-metrics: {entry.path} is gone, so epoch {entry.epoch} can no longer be chosen. To keep it "
-                "in the running, put it beside the checkpoint that you resume from.",
-                stacklevel=2,
-            )
-            entry.path, entry.lost = "", True
+            if entry in selection.history:
+                warnings.warn(
+                    f"aortaseg-metrics: {entry.path} is gone, so epoch {entry.epoch} can no longer be chosen. To keep "
+                    "it in the running, put it beside the checkpoint that you resume from.",
+                    stacklevel=2,
+                )
+            entry.path, entry.lost = "", entry.case_set is not None or entry in selection.history
         # An epoch that was pushed out earlier has no file either, and must not move up.
-        if any(entry.lost for entry in selection.history):
-            for entry in selection.history:
+        bereft = {entry.case_set for entry in selection.validations if entry.lost} - {None}
+        for entry in selection.validations:
+            if entry.case_set in bereft:
                 entry.lost = not entry.path
 
     def _missing(self, resumed: Path) -> list[Epoch]:
         """The entries whose file is neither where it was written nor beside the resumed checkpoint."""
-        for entry in filter(_is_gone, self.selection.history):
+        for entry in filter(_is_gone, self.selection.validations):
             if (beside := resumed.with_name(Path(entry.path).name)).exists():
                 entry.path = str(beside)
-        return list(filter(_is_gone, self.selection.history))
+        return list(filter(_is_gone, self.selection.validations))
 
     def _take_later_history(self) -> None:
-        if self._folders and (record := Path(self._folders[-1]) / "selection.json").exists() and is_ours(record):
-            later, own = json.loads(record.read_bytes()), self.selection.state_dict()
-            if _validations(later) > _validations(own):
-                kept = {entry.path: entry.fingerprint for entry in self.selection.history if entry.path}
-                self.selection.load_state_dict(later)
-                self._outranked |= kept
-                for entry in (*self.selection.history, *self.selection.set_aside):
+        selection = self.selection
+        if self._folders and is_ours(record := Path(self._folders[-1]) / "selection.json"):
+            later = json.loads(record.read_bytes())
+            if _validations(later) > _validations(selection.state_dict()):
+                self._outranked |= {entry.path: entry.fingerprint for entry in selection.validations if entry.path}
+                selection.load_state_dict(later)
+                for entry in selection.validations:
                     self._outranked.pop(entry.path, None)
+
+
+def _refuse_undefined(selection: SelectionMonitor) -> None:
+    """The references decide whether a branch metric has a value. Without one, the first epoch would stay the best."""
+    key, metric = selection.metric, metric_of(selection.metric)
+    of_a_part = isinstance(metric, BranchMetric) or (selection.config and key not in selection.config.columns)
+    if of_a_part and all(math.isnan(entry.means[key]) for entry in selection.history):
+        raise InputError(
+            f"{key} has no value, since no validation reference has what it measures, so it cannot choose an epoch. "
+            "Monitor another metric."
+        )
 
 
 def _fingerprint_if_local(path: str) -> str:

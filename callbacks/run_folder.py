@@ -1,6 +1,7 @@
 """The files that a training run leaves beside its logs. Only rank 0 has a `RunFolder`."""
 
 import itertools
+import json
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -9,12 +10,13 @@ from pathlib import Path
 
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
-from aortaseg_metrics.results.store import load_results, save_results
+from aortaseg_metrics.results.ownership import is_ours, refuse_foreign
+from aortaseg_metrics.results.store import SUMMARY, load_results, result_paths, save_results
 from aortaseg_metrics.results.writing import write_csv
 
-from .selection import SelectionMonitor
+from .selection import Epoch, SelectionMonitor
 
-_OUTCOME = ("best", "report.html", "selection.json", "selection.txt", "selection.png")
+_OUTCOME_FILES = ("report.html", "selection.json", "selection.txt", "selection.png")
 
 
 class RunFolder:
@@ -30,15 +32,15 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"{self.path} cannot be written ({error.strerror}). Pass another out=.") from None
 
-    def claim(self) -> bool:
-        """Take the folder for a new run, unless it holds the files of another. Of two runs at once, one gets it."""
-        if any((self.path / name).exists() for name in _OUTCOME):
-            return False
-        try:
-            (self.path / "val").mkdir(parents=True)
-        except FileExistsError:
-            return False
-        return True
+    def refuse_foreign_files(self) -> None:
+        """Before training, in a folder that the run cannot leave for another."""
+        refuse_foreign(*(self.path / name for name in _OUTCOME_FILES), *result_paths(self.path / "best"))
+
+    @staticmethod
+    def claim(wanted: Path, stem: Path) -> "RunFolder":
+        """The folder for a new run: `wanted`, or if another run has that, the first free one of `stem`-v1, -v2, …"""
+        further = (stem.with_name(f"{stem.name}-v{number}") for number in itertools.count(1))
+        return RunFolder(next(filter(_take, itertools.chain([wanted], further))))
 
     def write_rows(self, results: Results, folder: str, epoch: int, step: int) -> None:
         """The per-case and per-branch rows of one validation during training."""
@@ -50,43 +52,91 @@ class RunFolder:
 
     def write_results(self, results: Results, name: str) -> None:
         """A results folder like the command line's. It never replaces an earlier one."""
-        names = (f"{name}-v{number}" if number else name for number in itertools.count())
         with _training_goes_on():
-            save_results(results, next(self.path / each for each in names if not (self.path / each).exists()))
+            save_results(results, self._free(name))
 
-    def write_outcome(self, selection: SelectionMonitor, results: Results, epoch: int, step: int) -> None:
+    def write_outcome(
+        self, selection: SelectionMonitor, results: Results, epoch: int, step: int, model: str = ""
+    ) -> None:
         """The selection so far, and the results of this validation if it is the best."""
-        best, metric = selection.best, selection.metric
         self.write_selection(selection)
-        with _training_goes_on():
-            if best and (best.epoch, best.step, best.means[metric]) == (epoch, step, results.means[metric]):
-                run = {"epoch": epoch, "step": step}
-                save_results(Results(results.records, results.config, run=run), self.path / "best")
+        best = selection.best
+        if best and (best.epoch, best.step) == (epoch, step) and _scored_as(best, results):
+            with _training_goes_on():
+                self._write_best(selection, results, model)
 
     def write_selection(self, selection: SelectionMonitor) -> None:
         with _training_goes_on():
             selection.save(self.path, plot=False)
 
-    def _write_report(self, selection: SelectionMonitor, folders: list[str]) -> Path | None:
-        """Of the best epoch, whose results lie in one of the `folders` that this run has had."""
-        from aortaseg_metrics.report.page import write_report  # Matplotlib is slow to import.
+    def finish(self, selection: SelectionMonitor, folders: list[str], model: str, *, report: bool) -> str:
+        """Write the curves, give the best epoch's results the whole history, draw them, and return what to print.
 
-        best = selection.best
-        for folder in reversed(folders):
-            if best and (Path(folder) / "best" / "summary.json").exists():
-                with _training_goes_on():
-                    results = load_results(Path(folder) / "best")
-                    if (results.run.get("epoch"), results.run.get("step")) == (best.epoch, best.step):
-                        write_report(results, self.path / "report.html")
-                        return self.path / "report.html"
-        return None
-
-    def finish(self, selection: SelectionMonitor, folders: list[str], *, report: bool) -> str:
-        """Write the curves and the report, and return what to print."""
+        `folders` are those that this run has had.
+        """
+        self.report = None
         with _training_goes_on():
             selection.save(self.path)
-        page = self.report = self._write_report(selection, folders) if report else None
-        return selection.explain() + (f"\nReport: {page}" if page else "")
+        with _training_goes_on():
+            if selection.best and (results := _stored_results(selection.best, folders)):
+                # The results of an earlier release stay as it wrote them.
+                results = results if selection.best.case_set is None else self._write_best(selection, results, model)
+                if report:
+                    from aortaseg_metrics.report.page import write_report  # Matplotlib is slow to import.
+
+                    write_report(results, self.path / "report.html")
+                    self.report = self.path / "report.html"
+        return selection.explain() + (f"\nReport: {self.report}" if self.report else "")
+
+    def _write_best(self, selection: SelectionMonitor, results: Results, model: str) -> Results:
+        assert selection.best
+        folder, replaceable = self.path / "best", [*selection.history, *(e for e in selection.set_aside if e.lost)]
+        if (held := _position_in(folder)) and held not in [(entry.epoch, entry.step) for entry in replaceable]:
+            # It is the best of other settings or other cases, so this epoch has not beaten it.
+            folder.rename(self._free(f"best-epoch={held[0]}-step={held[1]}"))
+        run = {
+            "epoch": selection.best.epoch,
+            "step": selection.best.step,
+            "model": model,
+            "monitor": selection.metric,
+            "explanation": selection.explain(),
+            "history": [entry.for_report() for entry in selection.history],
+        }
+        results = Results(results.records, results.config, run=results.run | run)
+        save_results(results, folder)
+        return results
+
+    def _free(self, name: str) -> Path:
+        paths = (self.path / (f"{name}-v{number}" if number else name) for number in itertools.count())
+        return next(path for path in paths if not path.exists())
+
+
+def _take(folder: Path) -> bool:
+    """Making a folder succeeds only once, so of two runs that start together, one gets it."""
+    if any((folder / name).exists() for name in (*_OUTCOME_FILES, "best")):
+        return False
+    try:
+        (folder / "val").mkdir(parents=True)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _position_in(folder: Path) -> tuple[int, int] | None:
+    """The epoch and step of the results in a folder, if a run of ours wrote them."""
+    run = json.loads((folder / SUMMARY).read_bytes())["run"] if is_ours(folder / SUMMARY) else {}
+    return (run["epoch"], run["step"]) if "epoch" in run else None
+
+
+def _scored_as(entry: Epoch, results: Results) -> bool:
+    """An epoch that runs again after a resume has the same position, and other scores."""
+    return all(repr(entry.means.get(name)) == repr(float(mean)) for name, mean in results.means.items())
+
+
+def _stored_results(entry: Epoch, folders: list[str]) -> Results | None:
+    stored = (path for folder in reversed(folders) for path in sorted(Path(folder).glob("best*")))
+    candidates = (load_results(path) for path in stored if _position_in(path) == (entry.epoch, entry.step))
+    return next((results for results in candidates if _scored_as(entry, results)), None)
 
 
 @contextmanager

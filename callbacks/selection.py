@@ -4,50 +4,47 @@ import math
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, SupportsFloat
 
 from aortaseg_metrics.config import ConfigLike, EvalConfig, load_config
-from aortaseg_metrics.config.catalogue import metric_named
 from aortaseg_metrics.errors import InputError
-from aortaseg_metrics.results.writing import write_json, write_whole
+from aortaseg_metrics.results import Results
+from aortaseg_metrics.results.archive import upgraded_settings
+from aortaseg_metrics.results.writing import json_text, write_files
 
+from .comparability import CURRENT_METHODS, CaseSet, changed_methods, changed_settings, lead_over
+from .epoch import Epoch as Epoch
+from .monitored import mean_and_cases, merit, metric_of
 from .selection_summary import curves_png, explanation
 
-FORMAT_VERSION = 1
-
-
-@dataclass
-class Epoch:
-    """One validation.
-
-    Attributes:
-        path: the checkpoint of its weights, while one is kept.
-        lost: its checkpoint is gone, so it can no longer be chosen.
-    """
-
-    epoch: int
-    step: int | None
-    means: dict[str, float]
-    path: str = ""
-    lost: bool = field(default=False, repr=False)
-    fingerprint: str = field(default="", repr=False)
+FORMAT_VERSION = 2
+# Per-case values are only kept for the epochs that `explain` may name, so that a long run's state stays small.
+_RUNNERS_UP = 5
 
 
 class SelectionMonitor:
     """Keeps the history of validations, the best ones, and how long ago the last improvement was.
 
+    Scores are only compared under the same settings, on the same cases at the same spacing.
+
     Args:
-        metric: what to select on; its direction comes from the catalogue. Of equal epochs the first wins.
+        metric: what to select on, such as `score`, `hd95`, `dice_left_renal` or `branch_detection_rate_sma`. Its
+            direction comes from the catalogue. Of equal epochs the first wins.
         top_k: how many epochs `top` holds; -1 for all.
         patience: `should_stop` turns true after this many validations without improvement.
         min_delta: a gain of this much or less does not reset the patience.
         config: the settings behind the numbers. `update` learns them from a `Results`.
 
-    >>> monitor = SelectionMonitor()
-    >>> [monitor.update({"score": score}) for score in (0.5, 0.9, 0.6)], monitor.best_epoch
-    ([True, True, False], 1)
+    Attributes:
+        history: the validations that compete for the choice, in order.
+        set_aside: validations under other settings or on other cases.
+
+    Examples:
+        >>> monitor = SelectionMonitor()
+        >>> [monitor.update({"score": score}) for score in (0.5, 0.9, 0.6)], monitor.best_epoch
+        ([True, True, False], 1)
     """
 
     def __init__(
@@ -59,86 +56,212 @@ class SelectionMonitor:
         min_delta: float = 0.0,
         config: ConfigLike = None,
     ) -> None:
-        if metric_named(metric).better is None:
+        if metric_of(metric).better is None:
             raise InputError(f"{metric!r} is a plain measurement, with no better or worse. Select on another metric.")
         self.metric, self.top_k, self.patience, self.min_delta = metric, top_k, patience, min_delta
-        self.config = None if config is None else load_config(config)
+        self._declared = None if config is None else load_config(config)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every validation, to begin another run."""
+        self.config, self._methods = self._declared, dict(CURRENT_METHODS)
         self.history: list[Epoch] = []
         self.set_aside: list[Epoch] = []
-        """Validations under other settings, which are kept but not compared."""
+        self._case_sets: list[CaseSet] = []
+        self._new_sets_in_a_row = 0
 
-    def update(self, values: Any, epoch: int | None = None, step: int | None = None) -> bool:
-        """Add a validation, and return whether it is the best so far.
+    def update(
+        self,
+        values: Results | Mapping[str, SupportsFloat] | SupportsFloat,
+        epoch: int | None = None,
+        step: int | None = None,
+    ) -> bool:
+        """Add a validation.
 
-        `values` is a `Results`, a dict of means or the one number. NaN ranks last. Where an epoch and step come again,
-        as after a resume, the better of the two stays.
+        Args:
+            values: a `Results`, a dict of means or the one number. NaN ranks last.
+            epoch: by default the one after the latest.
+            step: tells apart the validations of one epoch. Where an epoch and step come again, as after a resume, the
+                better of the two stays.
+
+        Returns:
+            Whether it is the best so far.
         """
-        if isinstance(config := getattr(values, "config", None), EvalConfig):
-            self._use(config)
-        means = getattr(values, "means", values)
-        means = means if isinstance(means, Mapping) else {self.metric: means}
+        if epoch is None:
+            epoch = max((entry.epoch for entry in self.validations), default=-1) + 1
+        entry = Epoch(int(epoch), None if step is None else int(step), {})
+        if isinstance(values, Results):
+            mean, by_case = mean_and_cases(self.metric, values)
+            cases, order = CaseSet.of(values.records)
+            entry.means, entry.vessels = self._floats(values.means | {self.metric: mean}), dict(values.vessel_rates)
+            entry.by_case = [float(by_case[index]) for index in order]
+            self._use(values.config, values.methods or CURRENT_METHODS)
+            entry.case_set = self._number_of(cases)
+        else:
+            entry.means = self._floats(values)
+            self._use(self._declared or self.config, CURRENT_METHODS)
+            entry.case_set = self.history[-1].case_set if self.history else self._number_of(CaseSet([], ""))
+        if not self._insert(entry):
+            return False
+        self._choose_history(entry)
+        return self.best is entry
+
+    def _floats(self, values: Any) -> dict[str, float]:
+        means = values if isinstance(values, Mapping) else {self.metric: values}
         if self.metric not in means:
             raise InputError(f"the values hold {', '.join(means)}, but not {self.metric!r}. Add it to the metrics.")
-        if epoch is None:
-            epoch = self.history[-1].epoch + 1 if self.history else 0
-        step = None if step is None else int(step)
         try:
-            entry = Epoch(int(epoch), step, {name: float(value) for name, value in means.items()})
+            return {name: float(value) for name, value in means.items()}
         except (TypeError, ValueError, RuntimeError):
             raise InputError(f"the values are {values!r}. Pass a Results, a dict of numbers, or one number.") from None
-        for index, earlier in enumerate(self.history):
-            if (earlier.epoch, earlier.step) == (entry.epoch, entry.step):
-                if not earlier.lost and self._merit(earlier) >= self._merit(entry):
-                    return False
-                del self.history[index]
-                break
-        self.history.append(entry)
-        return self.best is entry
+
+    def _use(self, config: EvalConfig | None, methods: Mapping[str, int]) -> None:
+        changes = changed_methods(self.metric, self._methods, methods)
+        if self.config and config and self._methods:
+            changes += changed_settings(self.metric, self.config, config)
+        self.config, self._methods = config, dict(methods)
+        if changes:
+            self._start_again("; ".join(changes))
+
+    def _start_again(self, reason: str) -> None:
+        if self.history:
+            _warn(
+                f"the score's settings have changed ({reason}), so the {len(self.history)} earlier validations are not "
+                "compared with new ones. Their checkpoints are left in place."
+            )
+        self.set_aside, self.history, self._case_sets, self._new_sets_in_a_row = self.validations, [], [], 0
+        for entry in self.set_aside:
+            entry.case_set, entry.by_case = None, []
+
+    def _number_of(self, cases: CaseSet) -> int:
+        """The index of the known set that these cases are, or else of a new one."""
+        sets, new_in_a_row = self._case_sets, self._new_sets_in_a_row
+        self._new_sets_in_a_row = 0
+        if sets and not sets[-1].cases:  # Plain numbers do not say what they are of.
+            sets[-1] = cases
+        if new_in_a_row and sets[-1].cases == cases.cases:
+            sets[-1].varies = sets[-1].references != cases.references
+        for number, known in reversed(list(enumerate(sets))):
+            if known.cases == cases.cases and (known.varies or known.references == cases.references):
+                return number
+        if new_in_a_row > 1 and len(sets[-1].cases) == len(cases.cases):
+            # Or every epoch would be the best of its own cases, and their files would fill the disk.
+            sets.pop()
+            for entry in self._of_set(len(sets)):
+                entry.case_set, entry.by_case, entry.lost = None, [], True
+            _warn(
+                "each validation has other cases or another spacing, so none can be compared, and the latest counts "
+                "as the best. Validate on fixed cases: turn off shuffling and random resampling."
+            )
+        elif self.history and (number := self.history[-1].case_set or 0) < len(sets):
+            stays = "stays the best" if cases.is_part_of(sets[number]) else "keeps its checkpoint"
+            _warn(
+                f"this validation has {cases.difference_from(sets[number])}, so its score is not compared with the "
+                f"earlier ones. Epoch {self.best_epoch} {stays}, and the best on these cases is kept beside it."
+            )
+        self._new_sets_in_a_row = new_in_a_row + 1
+        sets.append(cases)
+        return len(sets) - 1
+
+    def _insert(self, entry: Epoch) -> bool:
+        """False where the same validation already stands with a score that is no worse."""
+        for entries in (self.history, self.set_aside):
+            for index, earlier in enumerate(entries):
+                if (earlier.epoch, earlier.step, earlier.case_set) == (entry.epoch, entry.step, entry.case_set):
+                    if better := earlier.lost or self._merit(entry) > self._merit(earlier):
+                        entries[index] = entry
+                    return better
+        competes = self.history and self.history[-1].case_set == entry.case_set
+        (self.history if competes else self.set_aside).append(entry)
+        return True
+
+    def _choose_history(self, entry: Epoch) -> None:
+        """The latest cases decide, unless they are only some of those that chose the best."""
+        peers, best = self._of_set(entry.case_set), self.best
+        if best is None or (best.case_set != entry.case_set and self._may_displace(entry, best)):
+            self.set_aside = [each for each in self.validations if each.case_set != entry.case_set]
+            self.history = peers
+        named = [*self._ranked(peers)[:_RUNNERS_UP], peers[-1], _best_by("dice", peers)]
+        for each in peers:
+            if each not in named:
+                each.by_case = []
+
+    def _may_displace(self, entry: Epoch, best: Epoch) -> bool:
+        assert entry.case_set is not None
+        if best.case_set is None or not (own := self._case_sets[entry.case_set]).is_part_of(
+            fuller := self._case_sets[best.case_set]
+        ):
+            return True
+        # A run that drops a faulty case must not stay at an early epoch for good. On most of the cases, a lead beyond
+        # the noise is enough.
+        before = dict(zip(fuller.cases, best.by_case, strict=False))
+        if len(before) < len(fuller.cases) or 2 * len(own.cases) <= len(before) or not entry.by_case:
+            return False
+        return lead_over(self.metric, entry.by_case, [before.get(case, math.nan) for case in own.cases]).exceeds_noise
 
     @property
     def mode(self) -> Literal["min", "max"]:
-        return "max" if metric_named(self.metric).better == "higher" else "min"
+        """Which way the metric is better, in Lightning's words."""
+        return "max" if metric_of(self.metric).better == "higher" else "min"
 
-    def _merit(self, entry: Epoch, metric: str | None = None) -> float:
-        metric = metric or self.metric
-        value, better = entry.means.get(metric, math.nan), metric_named(metric).better
-        return -math.inf if math.isnan(value) else value if better == "higher" else -abs(value)
+    @property
+    def validations(self) -> list[Epoch]:
+        """`set_aside` and `history` together."""
+        return self.set_aside + self.history
+
+    def _of_set(self, number: int | None) -> list[Epoch]:
+        return [entry for entry in self.validations if entry.case_set == number]
+
+    def _merit(self, entry: Epoch) -> float:
+        return merit(self.metric, entry.means.get(self.metric, math.nan))
+
+    def _ranked(self, entries: list[Epoch]) -> list[Epoch]:
+        return sorted((entry for entry in entries if not entry.lost), key=self._merit, reverse=True)
+
+    def _top_of(self, entries: list[Epoch]) -> list[Epoch]:
+        return self._ranked(entries)[: None if self.top_k < 0 else self.top_k]
 
     def best_by(self, metric: str) -> Epoch | None:
         """The epoch that another metric alone would have chosen."""
-        known = [entry for entry in self.history if metric in entry.means]
-        return max(known, key=lambda entry: self._merit(entry, metric), default=None)
-
-    def _ranked(self) -> list[Epoch]:
-        return sorted((entry for entry in self.history if not entry.lost), key=self._merit, reverse=True)
+        return _best_by(metric, self.history)
 
     @property
     def top(self) -> list[Epoch]:
-        """Best first."""
-        return self._ranked()[: None if self.top_k < 0 else self.top_k]
+        """The `top_k` best epochs, best first."""
+        return self._top_of(self.history)
+
+    @property
+    def kept(self) -> list[Epoch]:
+        """The epochs whose checkpoints stay: the top of each set of cases, and those from under other settings."""
+        tops = [entry for number in range(len(self._case_sets)) for entry in self._top_of(self._of_set(number))]
+        return tops + [entry for entry in self._of_set(None) if entry.path and not entry.lost]
 
     @property
     def best(self) -> Epoch | None:
-        return next(iter(self._ranked()), None)
+        """The chosen validation, with its `epoch`, `step`, `means` and `path`."""
+        return next(iter(self._ranked(self.history)), None)
 
     @property
     def best_epoch(self) -> int | None:
+        """The chosen epoch's number."""
         return self.best.epoch if self.best else None
 
     @property
     def best_score(self) -> float | None:
+        """Its value of the metric."""
         return self.best.means[self.metric] if self.best else None
 
     @property
     def wait(self) -> int:
         """The number of validations since the last gain of more than `min_delta`."""
         record, wait = -math.inf, 0
-        for merit in map(self._merit, self.history):
-            record, wait = (merit, 0) if merit > record + self.min_delta else (record, wait + 1)
+        for value in map(self._merit, self.history):
+            record, wait = (value, 0) if value > record + self.min_delta else (record, wait + 1)
         return wait
 
     @property
     def should_stop(self) -> bool:
+        """Whether the patience has run out."""
         return self.patience is not None and self.wait >= max(1, self.patience)
 
     def state_dict(self) -> dict[str, Any]:
@@ -147,65 +270,51 @@ class SelectionMonitor:
             "format_version": FORMAT_VERSION,
             "metric": self.metric,
             "config": self.config and self.config.to_dict(),
-            "history": [asdict(entry) for entry in self.history],
-            "set_aside": [asdict(entry) for entry in self.set_aside],
+            "methods": dict(self._methods),
+            "case_sets": [asdict(each) for each in self._case_sets],
+            "history": [entry.to_dict() for entry in self.history],
+            "set_aside": [entry.to_dict() for entry in self.set_aside],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Also reads the content of selection.json."""
-        if state.get("format_version") != FORMAT_VERSION:
+        """Restore `state_dict()` or the content of selection.json, from this release or an earlier one.
+
+        The next `update` sets the restored epochs aside if their scores were made in another way.
+        """
+        if state.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise InputError(
                 f"the selection's state has the format version {state.get('format_version')}, and this release reads "
-                f"version {FORMAT_VERSION}. Upgrade aortaseg-metrics."
+                f"up to version {FORMAT_VERSION}. Upgrade aortaseg-metrics."
             )
-        self.history, self.set_aside = ([_read(entry) for entry in state[key]] for key in ("history", "set_aside"))
-        own, self.config = self.config, state["config"] and load_config(state["config"])
+        self.history, self.set_aside = (list(map(Epoch.from_dict, state[key])) for key in ("history", "set_aside"))
+        self.config, self._methods = state["config"] and upgraded_settings(state["config"]), state.get("methods", {})
+        self._case_sets, self._new_sets_in_a_row = [CaseSet(**each) for each in state.get("case_sets", ())], 0
         if state["metric"] != self.metric:
             self._start_again(f"the metric was {state['metric']!r} and is {self.metric!r}")
-        if own:
-            self._use(own)
-
-    def _use(self, config: EvalConfig) -> None:
-        before, self.config = self.config, config
-        if before is None or before == config:
-            return
-        unrelated = {"nsd_tolerance_mm": "nsd", "island_distance_mm": "island", "slice_axis": "slicewise"}
-        if metric_named(self.metric).basis != "branches" and not config.score_branch_weight:
-            unrelated |= dict.fromkeys(("branches", "trunk", "branch_iou"), "branch")
-        changes = [
-            f"{key} was {old!r} and is {new!r}"
-            for key, (old, new) in before.differences(config).items()
-            if unrelated.get(key, "") in self.metric
-        ]
-        if changes:
-            self._start_again("; ".join(changes))
-
-    def _start_again(self, reason: str) -> None:
-        if self.history:
-            warnings.warn(
-                f"aortaseg-metrics: the score's settings have changed ({reason}), so the {len(self.history)} earlier "
-                "validations are not compared with new ones. Their checkpoints are left in place.",
-                stacklevel=2,
-            )
-        self.set_aside, self.history = self.set_aside + self.history, []
 
     def explain(self) -> str:
-        """The chosen epoch beside those that Dice alone and HD95 alone would have chosen."""
-        return explanation(self.metric, self._choices(), len(self.history), len(self.set_aside))
+        """The chosen epoch beside the last, and beside those that Dice alone and HD95 alone would have chosen.
+
+        From `Results` it also says whether its lead exceeds the noise between cases, and which vessels each finds.
+        """
+        return explanation(self.metric, self._choices(), self.history, self.set_aside)
 
     def _choices(self) -> dict[str, Epoch]:
         choices = {name: self.best_by(name) for name in (self.metric, "dice", "hd95")} | {self.metric: self.best}
         return {name: entry for name, entry in choices.items() if entry}
 
     def save(self, folder: str | os.PathLike[str], *, plot: bool = True) -> None:
-        """Write selection.json, selection.txt and the curves in selection.png."""
-        folder = Path(folder).expanduser()
-        write_json(folder / "selection.json", self.state_dict())
-        write_whole(folder / "selection.txt", self.explain() + "\n")
+        """Write the state to selection.json, `explain()` to selection.txt and, with `plot`, curves to selection.png."""
+        files: dict[str, str | bytes] = {"json": json_text(self.state_dict()), "txt": self.explain() + "\n"}
         if plot and self.best:
-            write_whole(folder / "selection.png", curves_png(self.history, self._choices()))
+            files["png"] = curves_png(self.metric, self._choices(), self.history)
+        write_files({Path(folder).expanduser() / f"selection.{kind}": content for kind, content in files.items()})
 
 
-def _read(entry: Mapping[str, Any]) -> Epoch:
-    means = {name: math.nan if value is None else float(value) for name, value in entry["means"].items()}
-    return Epoch(**{**entry, "means": means})
+def _best_by(metric: str, entries: list[Epoch]) -> Epoch | None:
+    known = [entry for entry in entries if metric in entry.means]
+    return max(known, key=lambda entry: merit(metric, entry.means[metric]), default=None)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"aortaseg-metrics: {message}", stacklevel=2)

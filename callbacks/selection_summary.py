@@ -1,50 +1,115 @@
-"""Why an epoch was chosen, as a table and as curves."""
+"""Why an epoch was chosen, in words and as curves."""
 
-import io
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from aortaseg_metrics.config.catalogue import metric_named
+from aortaseg_metrics.report.style import figure_bytes
 
-Epoch = Any
-"""A `selection.Epoch`."""
+from .comparability import lead_over
+from .epoch import Epoch
+from .monitored import metric_of
 
 _SHOWN = ("score", "dice", "hd95", "assd", "branch_detection_rate")
+_WIDTH = 100
 _TICKS_MM = (0, 1, 3, 10, 30, 100, 300, 1000)
 _MARKS = (("#0072B2", "-"), ("#E69F00", "--"), ("#009E73", ":"))
 
 
-def _columns(choices: Mapping[str, Epoch]) -> list[str]:
-    known = {name for entry in choices.values() for name, value in entry.means.items() if not math.isnan(value)}
-    return [name for name in dict.fromkeys([*choices, *_SHOWN]) if name in known]
-
-
-def explanation(metric: str, choices: Mapping[str, Epoch], validations: int, set_aside: int) -> str:
+def explanation(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epoch], set_aside: Sequence[Epoch]) -> str:
     """`choices` has the epoch that each metric would choose."""
     if metric not in choices:
         return "No epoch was chosen, since no validation has finished."
-    chosen, columns = choices[metric], _columns(choices)
-    with_steps = any(entry.step is not None for entry in choices.values())
-    rows = [["chosen by", "epoch", *["step"] * with_steps, *(metric_named(name).label for name in columns)]]
-    for name, entry in choices.items():
-        values = [f"{entry.means.get(each, math.nan):.{2 if metric_named(each).unit else 4}f}" for each in columns]
-        title = metric_named(name).title + ("" if name == metric else " alone")
-        rows.append([title, str(entry.epoch), *[str(entry.step)] * with_steps, *values])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [f"Epoch {chosen.epoch} has the best {metric} of {validations} validation{'s' * (validations != 1)}."]
-    lines += ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    if set_aside:
-        lines.append(f"{set_aside} earlier validations had other settings and were not compared.")
-    if chosen.path:
-        lines.append(f"Checkpoint: {chosen.path}")
-    return "\n".join(lines)
+    chosen, last = choices[metric], history[-1]
+    several_per_epoch = len({entry.epoch for entry in history}) < len(history)
+
+    def name(entry: Epoch) -> str:
+        return f"epoch {entry.epoch}" + (f" at step {entry.step}" if several_per_epoch else "")
+
+    rows, sentences = {chosen: _title(metric)}, []
+    for key, entry in choices.items():
+        if key != metric and entry in rows:
+            sentences.append(f"{_title(key)} alone would have chosen {name(entry)} too.")
+        rows.setdefault(entry, f"{_title(key)} alone")
+    rows.setdefault(last, "Last epoch")
+    for entry in [each for each in rows if each is not chosen and each.by_case and chosen.by_case]:
+        roles = ["Dice's choice"] * (entry is choices.get("dice")) + ["the last"] * (entry is last)
+        if roles:
+            sentences.append(_lead(metric, chosen, entry, f"{name(entry)}, {' and '.join(roles)}"))
+    finders: dict[str, list[str]] = {}
+    for entry in [each for each in rows if each.vessels]:
+        finders.setdefault(_vessels(entry.vessels), []).append(name(entry))
+    sentences += [f"Found by {' and '.join(names)}: {found}." for found, names in finders.items()]
+
+    lines = [f"Epoch {chosen.epoch} has the best {metric} of {_validations(len(history))}."]
+    lines += _table(rows, list(choices))
+    lines += [line for each in sentences for line in textwrap.wrap(each, _WIDTH, subsequent_indent="  ")]
+    lines += _not_compared(set_aside)
+    return "\n".join(lines + [f"Checkpoint: {chosen.path}"] * bool(chosen.path))
 
 
-def curves_png(history: Sequence[Epoch], choices: Mapping[str, Epoch]) -> bytes:
+def _title(key: str) -> str:
+    metric = metric_of(key)
+    return metric.title + key.removeprefix(metric.name).replace("_", ", ", 1)
+
+
+def _decimals(key: str) -> int:
+    return 2 if metric_of(key).unit else 4
+
+
+def _validations(count: int, kind: str = "") -> str:
+    return f"{count} {kind}validation{'s' * (count != 1)}"
+
+
+def _table(rows: Mapping[Epoch, str], choosers: Sequence[str]) -> list[str]:
+    known = {key for entry in rows for key, value in entry.means.items() if not math.isnan(value)}
+    columns = [key for key in dict.fromkeys([*choosers, *_SHOWN]) if key in known]
+    with_steps = any(entry.step is not None for entry in rows)
+    labels = [_title(key) + (f" ({unit})" if (unit := metric_of(key).unit) else "") for key in columns]
+    cells = [["chosen by", "epoch", *["step"] * with_steps, *labels]]
+    for entry, title in rows.items():
+        values = [f"{entry.means.get(key, math.nan):.{_decimals(key)}f}" for key in columns]
+        cells.append([title, str(entry.epoch), *[str(entry.step)] * with_steps, *values])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
+
+
+def _lead(metric: str, chosen: Epoch, other: Epoch, name: str) -> str:
+    lead = lead_over(metric, chosen.by_case, other.by_case)
+    cases = f"{lead.cases} case{'s' * (lead.cases != 1)}"
+    if math.isnan(lead.mean):
+        return f"Its lead over {name}, cannot be told from the noise between cases, with only {cases}."
+    mean, low, high = (f"{lead.mean + side * lead.margin:.{_decimals(metric)}f}" for side in (0, -1, 1))
+    verdict = "exceeds" if lead.exceeds_noise else "is within"
+    size = f"{mean} {metric_of(metric).unit}".rstrip()
+    return f"Its lead over {name}, {verdict} the noise between cases: {size} (95% interval {low} to {high}; {cases})."
+
+
+def _vessels(rates: Mapping[str, float]) -> str:
+    found = [
+        name if rate == 1 else f"{name} ({min(max(rate, 0.01), 0.99):.0%})" for name, rate in rates.items() if rate
+    ]
+    missed = [name for name, rate in rates.items() if not rate]
+    return (", ".join(found) or "no vessel") + (f"; always missed: {', '.join(missed)}" if missed else "")
+
+
+def _not_compared(set_aside: Sequence[Epoch]) -> list[str]:
+    lines = []
+    if retired := sum(entry.case_set is None and not entry.lost for entry in set_aside):
+        lines.append(f"{_validations(retired, 'earlier ')} had other settings and {_were(retired)} not compared.")
+    if others := len(set_aside) - retired:
+        lines.append(f"{_validations(others)} had other cases or another spacing and {_were(others)} not compared.")
+    return lines + [f"Also kept: {entry.path}" for entry in set_aside if entry.path][-3:]
+
+
+def _were(count: int) -> str:
+    return "was" if count == 1 else "were"
+
+
+def curves_png(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epoch]) -> bytes:
     from matplotlib.figure import Figure  # Slow to import, and only the end of a run needs it.
 
-    columns = _columns(choices) or list(choices)
+    columns = list(choices)
     by_step = len({entry.epoch for entry in history}) < len(history) and all(e.step is not None for e in history)
     axis = "step" if by_step else "epoch"
     figure = Figure(figsize=(7, 0.8 + 1.5 * len(columns)), layout="constrained")
@@ -52,18 +117,16 @@ def curves_png(history: Sequence[Epoch], choices: Mapping[str, Epoch]) -> bytes:
     for panel, name in zip(panels, columns, strict=True):
         values = [entry.means.get(name, math.nan) for entry in history]
         panel.plot([getattr(entry, axis) for entry in history], values, ".-", color="0.2")
-        panel.set_ylabel(metric_named(name).label, fontsize=8)
-        if metric_named(name).unit == "mm":
+        panel.set_ylabel(metric_of(name).label, fontsize=8)
+        if metric_of(name).unit == "mm":
             # The first epochs are hundreds of mm off, and the last ones differ by tenths.
             panel.set_yscale("symlog", linthresh=1)
             panel.set_yticks(_TICKS_MM, map(str, _TICKS_MM))
             panel.set_ylim(0, 1.3 * max([1, *filter(math.isfinite, values)]))
         for (chooser, entry), (colour, style) in zip(choices.items(), _MARKS, strict=False):
-            label = f"best {metric_named(chooser).title}"
+            label = f"best {metric_of(chooser).title}"
             panel.axvline(getattr(entry, axis), color=colour, linestyle=style, label=label)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     panels[-1].set_xlabel(axis)
     panels[-1].locator_params(axis="x", integer=True)
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=100)
-    return content.getvalue()
+    return figure_bytes(figure)

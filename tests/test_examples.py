@@ -41,7 +41,7 @@ def test_the_demo_learns_and_reloads(capsys, request):
 
 
 @pytest.mark.filterwarnings("ignore:LightningCLI's args")
-@pytest.mark.parametrize(("name", "key"), [("binary", "val_dice_aorta"), ("aortaseg24", "val_hd95_left_renal")])
+@pytest.mark.parametrize(("name", "key"), [("binary", "val_dice"), ("aortaseg24", "val_hd95_left_renal")])
 def test_lightning_cli(name, key):
     arguments = ["fit", f"--config={EXAMPLES}/lightning_{name}.yaml", *SHORT, "--data.val_cases=1"]
     trainer = LightningCLI(PhantomModel, PhantomData, args=arguments).trainer

@@ -37,7 +37,7 @@ from .training import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:aortaseg-metrics. no reference has a branch")
-SCORE = 0.375 + 0.5 / 1.02
+SCORE = 0.75 * (0.5 + 0.5 / 1.04)
 
 
 @pytest.mark.parametrize("decollate", [True, False])
@@ -63,7 +63,6 @@ def test_each_role_gives_millimetres(role, decollate):
     [
         ("val_mean_hd95", 2, "val_mean_dice"),
         ("val/hd95", 2, "val/dice"),
-        ("val_hausdorff", 2, "val_hausdorff_dice"),
         ("MeanDice", 0.75, "MeanDice_dice"),
         ("val_dice_score", 0.75, "val_dice_score_dice"),
         ("dice_hd95_score", SCORE, "dice_hd95_dice"),

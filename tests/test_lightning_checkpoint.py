@@ -44,9 +44,9 @@ def test_the_score_keeps_another_epoch_than_dice(tmp_path, tree, capsys):
     island[0, 2:5, 2:4, 38] = 1
     checkpoint, trainer = fit(tmp_path, tree=tree, script=[island, shifted(1), shifted(2)], own={"report": True})
     assert (checkpoint.selection.best_by("dice").epoch, checkpoint.selection.best_epoch) == (0, 1)
-    assert checkpoint.best_model_score.item() == pytest.approx(0.375 + 0.5 / 1.02)
+    assert checkpoint.best_model_score.item() == pytest.approx(0.75 * (0.5 + 0.5 / 1.04))
     assert sorted(path.name for path in Path(checkpoint.dirpath).iterdir()) == [
-        "epoch=1-step=2-val_score=0.8652.ckpt",
+        "epoch=1-step=2-val_score=0.7356.ckpt",
         "last.ckpt",
     ]
     assert steps_in(checkpoint.last_model_path) == 3
@@ -59,7 +59,7 @@ def test_the_score_keeps_another_epoch_than_dice(tmp_path, tree, capsys):
     folder = Path(checkpoint.dirpath).with_name("aortaseg")
     assert am.load_results(folder / "best").means["dice"] == 0.75
     assert {"report.html", "selection.png", "selection.txt"} <= {path.name for path in folder.iterdir()}
-    assert json.loads((folder / "selection.json").read_text())["format_version"] == 1
+    assert json.loads((folder / "selection.json").read_text())["format_version"] == 2
 
 
 def test_top_k_and_another_monitor(tmp_path):
@@ -194,7 +194,7 @@ def test_an_older_checkpoint_learns_of_the_later_best(tmp_path):
 def test_other_settings_are_not_compared(tmp_path):
     own = {"dirpath": tmp_path / "kept"}
     first, _ = fit(tmp_path, max_epochs=2, own=own)
-    with pytest.warns(UserWarning, match="score_tau_mm was 100.0 and is 5"):
+    with pytest.warns(UserWarning, match="score_tau_mm was 50.0 and is 5"):
         checkpoint, _ = fit(tmp_path, resume=first.last_model_path, own=own | {"score_tau_mm": 5})
     assert (steps_in(checkpoint.best_model_path), steps_in(first.best_model_path)) == (3, 2)
 

@@ -50,7 +50,7 @@ def test_real_pairs_from_load_imaged(data, tmp_path, convention):
 def test_fit_logs_each_epoch_and_writes_its_rows(tmp_path, tree):
     trainer = make_trainer(
         tmp_path,
-        AortaMetricsCallback(structures={"a/b": 1}),
+        AortaMetricsCallback(structures={"a/b": 1, "both": "any"}),
         tree=tree,
         num_sanity_val_steps=1,
         enable_progress_bar=True,
@@ -65,7 +65,7 @@ def test_fit_logs_each_epoch_and_writes_its_rows(tmp_path, tree):
     assert logs[["val_cases", "val_missed", "val_spurious"]].iloc[0].tolist() == [2, 0, 0]
     assert {"val_assd", "val_score", "val_branch_detection_rate", "val_branch_connected_rate"} <= set(logs)
     rows = [pd.read_csv(path) for path in sorted(folder.glob("aortaseg/val/*-cases.csv"))]
-    assert [(each.case.tolist(), each.hd95[0]) for each in rows] == [(["s0", "s1"], mm) for mm in (6, 0, 4)]
+    assert [(each.case.tolist(), each.hd95[0]) for each in rows] == [(["s0", "s0", "s1", "s1"], mm) for mm in (6, 0, 4)]
     for _ in range(2):
         assert trainer.test(module, val_loader(3), verbose=False)[0]["test_cases"] == 3
     assert sorted(path.name for path in folder.glob("aortaseg/test*")) == ["test", "test-v1"]
@@ -164,7 +164,7 @@ def test_a_hopeless_first_epoch_is_finite_and_training_goes_on(tmp_path, first):
     trainer = make_trainer(tmp_path, AortaCheckpoint(report=False), stopping)
     trainer.fit(scripted_module(script=[shifted(0) * first, shifted(1)]), train_loader(), val_loader())
     logs = pd.read_csv(tmp_path / "lightning_logs/version_0/metrics.csv")
-    assert logs.val_score.tolist() == pytest.approx([0, *[0.375 + 0.5 / 1.02] * 2])
+    assert logs.val_score.tolist() == pytest.approx([0, *[0.75 * (0.5 + 0.5 / 1.04)] * 2])
     assert logs.val_hd95[0] == pytest.approx(math.hypot(8, 8, 80))
 
 

@@ -56,14 +56,14 @@ def test_state_survives_weights_only_and_json(tmp_path):
         again.load_state_dict(state)
         assert (again.best_epoch, again.wait, again.explain()) == (1, 1, monitor.explain())
     assert (tmp_path / "selection.png").read_bytes().startswith(b"\x89PNG")
-    with pytest.raises(InputError, match="format version 2"):
-        again.load_state_dict(state | {"format_version": 2})
+    with pytest.raises(InputError, match="format version 3"):
+        again.load_state_dict(state | {"format_version": 3})
 
 
 def test_only_settings_behind_the_score_start_it_again():
     monitor = SelectionMonitor()
     monitor.update(results(0))
-    assert not monitor.update(results(1, nsd_tolerance_mm=5, branches="none", metrics="score"))
+    assert not monitor.update(results(1, nsd_tolerance_mm=5, metrics="score"))
     with pytest.warns(UserWarning, match="convention was 'monai' and is 'medpy'"):
         assert monitor.update(results(1, convention="medpy"), epoch=2)
     assert "2 earlier validations had other settings" in monitor.explain()

@@ -84,6 +84,7 @@ class TrainingCheckpoints:
         trainer, self.training = self._trainer, True
         if place_in()[0] == 0:
             self._folder.check_writable()
+            self._folder.refuse_foreign_files()
         networks = [type(each).__name__ for each in self._objects.values() if isinstance(each, torch.nn.Module)]
         self._keeper.start(self._folder if place_in()[0] == 0 else None, next(iter(networks), ""))
         # Added now, it runs after every other handler, so a scheduler has stepped and the validation is in.

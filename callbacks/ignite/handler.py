@@ -1,5 +1,6 @@
 """The handler for MONAI's evaluators and plain Ignite engines."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,39 +10,53 @@ from typing import Any
 from ignite.engine import Engine, Events
 
 from aortaseg_metrics.config import ConfigLike, config_for
-from aortaseg_metrics.config.catalogue import CATALOGUE, metric_named
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.training.accumulator import place_in
 
 from ..flat_values import FlatValues
+from ..monitored import can_be_monitored, metric_of
 from ..run_folder import RunFolder
 from ..selection import SelectionMonitor
 from ..steps import Key, StepReader, describe
 from ..validation import ValidationPass
 from .checkpoints import TrainingCheckpoints
+from .metric_names import metric_meant
 
 
 class AortaMetricsHandler:
     """Scores each run of an evaluator, as its key metric, an additional metric or a handler.
 
     It writes the score to `engine.state.metrics` under its name, `val_score` by default, and the other means flat
-    beside it as `val_dice` and so on. A name that says another metric, such as `val_mean_dice`, gets that metric.
+    beside it as `val_dice` and so on. A name that says another metric, such as `val_mean_dice`, gets that metric,
+    and one that is unclear, such as `val_hausdorff`, is refused.
 
     Args:
         config: an `EvalConfig`, a mapping, a YAML path or a preset's name.
+        metric: what the name holds and the selection follows, whatever the name says.
         output_transform: from `engine.state.output` to `(prediction, reference)`, where the keys do not serve.
         out: a folder for each epoch's rows, the selection and the checkpoints of `keep_best`.
         settings: single keys of `EvalConfig`. The remaining arguments are those of `AortaMetricsCallback`.
 
     Attributes:
         selection: the `SelectionMonitor`, with the history.
+
+    Examples:
+        >>> import torch
+        >>> from ignite.engine import Engine
+        >>> ref = torch.zeros(1, 1, 8, 8, 8)
+        >>> ref[..., 2:6, 2:6, 2:6] = 1
+        >>> engine = Engine(lambda engine, batch: (ref.roll(1, -1), ref))
+        >>> AortaMetricsHandler(spacing=(1, 1, 2), branches="none").attach(engine)
+        >>> engine.run([0]).metrics["val_hd95"]
+        2.0
     """
 
     def __init__(
         self,
         config: ConfigLike = None,
         *,
+        metric: str | None = None,
         spacing: float | Sequence[float] | None = None,
         pred_key: Key | None = None,
         label_key: Key | None = None,
@@ -53,7 +68,8 @@ class AortaMetricsHandler:
     ) -> None:
         self.config, self.output_transform = config_for(None, config, settings), output_transform
         self.out = None if out is None else Path(out).expanduser().absolute()
-        self.selection = SelectionMonitor(config=self.config)
+        self.selection = SelectionMonitor(metric or "score", config=self.config)
+        self._metric, self._run_path = metric, self.out
         self._reader = StepReader(pred_key, label_key, id_key, spacing_key, spacing)
         self._values = FlatValues()
         self._pass = self._new_pass()
@@ -67,13 +83,25 @@ class AortaMetricsHandler:
         """Of the latest run. After an error or in mid-run, this process's cases so far."""
         return self._results or self._pass.accumulator.gather(across_ranks=False).results
 
-    def attach(self, engine: Engine, name: str = "val_score") -> None:
+    def attach(self, engine: Engine, name: str | None = None) -> None:
+        """Score every run of `engine`. MONAI's evaluators call it themselves.
+
+        Args:
+            engine: an evaluator, or any engine whose output holds the prediction.
+            name: the key of the value in `engine.state.metrics`; by default `val_score`, or `val_` and `metric`.
+        """
         if self._name:
             raise InputError(f"this handler is already attached as {self._name!r}. Make one for each evaluator.")
-        metric = _metric_meant(name, self.config.metrics)
+        metric = self._metric or metric_meant(name or "val_score", self.config)
+        name = name or f"val_{metric}"
+        if not can_be_monitored(metric, self.config):
+            raise InputError(
+                f"the name {name!r} stands for the metric {metric!r}, but the config computes "
+                f"{', '.join(self.config.metrics)}. Add it to the config's metrics, or pass metric= for another."
+            )
         state: Any = engine.state
         is_key, compare = getattr(state, "key_metric_name", None) == name, getattr(engine, "metric_cmp_fn", None)
-        if is_key and compare and metric_named(metric).better != "higher" and compare(1.0, 0.0):
+        if is_key and compare and metric_of(metric).better != "higher" and compare(1.0, 0.0):
             raise InputError(
                 f"MONAI keeps the highest {name!r}, which is the worst. Name the key metric 'val_score', or pass "
                 "metric_cmp_fn=operator.lt to the evaluator and key_metric_negative_sign=True to CheckpointSaver."
@@ -100,8 +128,10 @@ class AortaMetricsHandler:
         """Save the best epochs and last.pt to `out`, and say why when `trainer` ends.
 
         Args:
+            trainer: the engine whose epochs are saved.
             objects: what has a `state_dict` to save, such as `{"net": net, "optimizer": optimizer}`.
             resume: go on from last.pt, if there is one.
+            top_k: how many of the best to keep; -1 for all.
             patience: stop the trainer after this many validations without improvement.
             report: write report.html for the best epoch.
         """
@@ -113,16 +143,21 @@ class AortaMetricsHandler:
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return self.selection.state_dict()
+        """The history, for a checkpoint of your own. Builtins only."""
+        return self.selection.state_dict() | {
+            "folder": self._run_path.name if self._run_path != self.out and self._run_path else ""
+        }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on with the history of `state_dict()`."""
         self.selection.load_state_dict(state_dict)
+        self._run_path = self.out and self.out / state_dict.get("folder", "")
 
     def _folder(self) -> RunFolder | None:
-        return RunFolder(self.out) if self.out and place_in()[0] == 0 else None
+        return RunFolder(self._run_path) if self._run_path and place_in()[0] == 0 else None
 
     def _new_pass(self) -> ValidationPass:
-        return ValidationPass(self.config, self._reader, _no_prediction, pictures=self._folder() is not None)
+        return ValidationPass(self.config, self._reader, _no_prediction, pictures=self.out is not None)
 
     def _start(self) -> None:
         self._pass, self._results = self._new_pass(), None
@@ -146,11 +181,12 @@ class AortaMetricsHandler:
         # Another metric may already go by one of these names.
         self._own_keys |= flat.keys() - state.metrics.keys()
         state.metrics.update({key: value for key, value in flat.items() if key in self._own_keys})
-        state.metrics[self._name] = values[selection.metric]
+        state.metrics[self._name] = values.get(selection.metric, math.nan)
         details = vars(state).setdefault("metric_details", {})
         tables = {self._prefix + name: gathered.table(name) for name in self.config.metrics}
         details.update({key: table for key, table in tables.items() if key in self._own_keys})
-        details[self._name] = tables[self._prefix + selection.metric]
+        if selection.metric in self.config.metrics:
+            details[self._name] = tables[self._prefix + selection.metric]
         # With keep_best, a run outside the training, as on a test set, is no epoch of it.
         if not self._checkpoints or self._checkpoints.training:
             self._select(state, results)
@@ -161,8 +197,10 @@ class AortaMetricsHandler:
             epoch, step = self._checkpoints.position
             self._checkpoints.add(results)
         else:
+            if not selection.validations and self.out and place_in()[0] == 0:
+                self._run_path = RunFolder.claim(self.out, self.out / "aortaseg").path
             # An evaluator may run several times an epoch, or never be told the epoch. The step counts its runs.
-            epoch, step = state.epoch, len(selection.history) + len(selection.set_aside) + 1
+            epoch, step = state.epoch, len(selection.validations) + 1
             selection.update(results, epoch, step)
         if folder := self._folder():
             folder.write_rows(results, "val", epoch, step)
@@ -172,22 +210,6 @@ class AortaMetricsHandler:
         if getattr(state, "key_metric_name", None) == self._name and best and best is not selection.history[-1]:
             # MONAI forgets these on a resume.
             state.best_metric, state.best_metric_epoch = best.means[selection.metric], best.epoch
-
-
-def _metric_meant(name: str, computed: Sequence[str]) -> str:
-    """The one metric that a name speaks of, or else the score."""
-    letters = re.sub(r"[\W_]", "", name.lower()).replace("hausdorff", "hd95" if "hd95" in computed else "hd")
-    words = set(re.split(r"[\W_]", name.lower()))
-    said = [
-        each
-        for each in {*computed, *CATALOGUE}
-        if each in words or (len(each) > 3 and each.replace("_", "") in letters)
-    ]
-    said = [each for each in said if each != "score" and not any(each in other and each != other for other in said)]
-    metric = said[0] if len(said) == 1 else "score"
-    if metric not in computed:
-        raise InputError(f"the name {name!r} stands for the metric {metric!r}. Add it to the config's metrics.")
-    return metric
 
 
 def _no_prediction(output: Any) -> str:

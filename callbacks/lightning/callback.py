@@ -1,6 +1,5 @@
 """The Lightning callback that scores and logs each validation and test pass."""
 
-import itertools
 import os
 import re
 import warnings
@@ -121,8 +120,7 @@ class AortaMetricsCallback(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         repeat_cut_validation(trainer, unranked=self._unranked)
         if self._folder and not (trainer.global_step and self._return_to_run_folder()):
-            further = (RunFolder(self._beside_folder(f"aortaseg{self.suffix}-v{n}")) for n in itertools.count(1))
-            self._folder = next(each for each in itertools.chain([self._folder], further) if each.claim())
+            self._folder = RunFolder.claim(self._folder.path, self._beside_folder(f"aortaseg{self.suffix}"))
         self._folder_of_run = str(self._folder.path) if self._folder else ""
 
     def _beside_folder(self, name: str) -> Path:
@@ -142,7 +140,7 @@ class AortaMetricsCallback(Callback):
         return False
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        pictures = (self.log_images or self._folder is not None) and trainer.is_global_zero
+        pictures = self.log_images or self.write_files
         wording = _no_prediction_in_test if trainer.testing else _no_prediction
         # As Lightning runs them: flattened, and with the distributed sampler put in.
         self._loaders = CombinedLoader(

@@ -16,6 +16,7 @@ from aortaseg_metrics.config import ConfigLike
 from aortaseg_metrics.errors import InputError
 
 from ..keeping import CheckpointKeeper
+from ..monitored import can_be_monitored, mean_and_cases
 from ..selection import Epoch, SelectionMonitor
 from ..steps import Key
 from .bases import ModelCheckpoint
@@ -117,9 +118,12 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         )
         monitor = monitor or self._key("val", "score", 0)
         parts = re.fullmatch(rf"val{self.separator}(.+?){re.escape(suffix)}(?:_dataloader_(\d+))?", monitor)
-        if not parts or parts[1] not in self.config.metrics:
+        if not parts or not can_be_monitored(parts[1], self.config):
             keys = ", ".join(self._key("val", name, 0) for name in self.config.metrics)
-            raise InputError(f"monitor is {monitor!r}. Choose from {keys}, or add the metric to the config's metrics.")
+            raise InputError(
+                f"monitor is {monitor!r}. Choose from {keys}, or one of them for a structure or vessel, or add the "
+                "metric to the config's metrics."
+            )
         self.selection = SelectionMonitor(parts[1], top_k=save_top_k, config=self.config)
         if mode not in (None, self.selection.mode):
             raise InputError(f"mode={mode!r} would keep the worst {monitor}. Leave mode out.")
@@ -243,7 +247,7 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         if self._monitored_loader >= len(self._results):
             raise InputError(f"monitor is {self.monitor!r}, but there are {len(self._results)} validation loaders.")
         results = self._results[self._monitored_loader]
-        self.current_score = torch.tensor(results.means[self.selection.metric], dtype=torch.float64)
+        self.current_score = torch.tensor(mean_and_cases(self.selection.metric, results)[0], dtype=torch.float64)
         self._files.name_last()
         self._validating, self._last_is_due = False, True
         entry = self._keeper.add(results, trainer.current_epoch, trainer.global_step)

@@ -104,7 +104,7 @@ class LightningFiles:
         values = trainer.callback_metrics | {"epoch": trainer.current_epoch, "step": trainer.global_step}
         values[str(callback.monitor)] = callback.current_score
         flat: dict[str, Any] = {key.replace("/", "_"): value for key, value in values.items()}
-        kept = {entry.path for entry in (*self._selection.history, *self._selection.set_aside)}
+        kept = {entry.path for entry in self._selection.validations}
         versions = itertools.chain([None], itertools.count(callback.STARTING_VERSION))
         paths = (callback.format_checkpoint_name(flat, template, ver=version) for version in versions)
         return next(
