@@ -1,0 +1,196 @@
+"""One aorta, measured without a reference: its profile, its segments and its branches."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..anatomy.profile import runs_of
+from ..anatomy.rays import to_mm, to_voxels
+from ..config import ConfigLike, EvalConfig, load_config
+from ..engine.grid import Floats
+from ..engine.lazy import lazy
+from ..errors import InputError
+from ..inputs.batches import samples_of
+from ..report.diameters import draw_along_trunk
+from ..scoring.branch_sources import ReferenceAnatomy
+from ..scoring.case import Case, structures_of
+from ..scoring.diameters import reference_profile
+from ..scoring.record import Row
+from ..scoring.reference_tree import reference_tree_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+BRANCH_TABLE_COLUMNS = (
+    *("branch", "origin_diameter_mm", "origin_x_mm", "origin_y_mm", "origin_z_mm"),
+    *("distance_mm", "diameter_mm", "length_mm"),
+)
+# The segments' shares of the volume are counted on about this many of the trunk's voxels.
+_VOLUME_SAMPLE = 200_000
+
+
+def measure_aorta(mask: Any, *, spacing: Any = None, affine: Any = None, config: ConfigLike = None) -> "MeasuredAorta":
+    """Measure the diameters of one aorta, in cross-sections at right angles to its centreline.
+
+    Args:
+        mask: a 3D mask, NumPy or torch. Every non-zero voxel counts, unless `config` names the structures.
+        spacing: mm per voxel along the array's axes. By default it comes from `affine`, or from a MetaTensor's.
+        affine: 4×4, from indices to world mm (RAS). Without it, vessels and segments have no names.
+        config: which labels are the trunk and the branches: an `EvalConfig`, a mapping, a YAML path or a preset.
+
+    Returns:
+        The profile along the trunk, and a table each of the segments and the branches.
+
+    Raises:
+        InputError: there is no spacing, or the mask is no vessel.
+
+    >>> from aortaseg_metrics.phantoms import make_phantom
+    >>> phantom = make_phantom(1, aneurysm=True)
+    >>> aorta = measure_aorta(phantom.mask, affine=phantom.affine)
+    >>> 42 < aorta.max_diameter_mm < 56, len(aorta.branches)
+    (True, 9)
+    """
+    chosen = load_config(config, prediction="labels", prediction_labels=None)
+    samples = samples_of(mask, mask, chosen, batched=False, spacing=spacing, affine=affine)
+    if len(samples) > 1:
+        raise InputError(f"measure_aorta takes one mask, and was given {len(samples)}. Call it for each.")
+    return MeasuredAorta(samples[0].read(chosen), chosen)
+
+
+class MeasuredAorta:
+    """What `measure_aorta` returns. Places are in RAS with an affine, and else index × spacing.
+
+    `diameter_mm` is that of the circle with a section's area, and `max_diameter_mm` a section's longest chord.
+
+    >>> from aortaseg_metrics.phantoms import make_phantom
+    >>> phantom = make_phantom(1)
+    >>> list(measure_aorta(phantom.mask, affine=phantom.affine).profile.columns)
+    ['distance_mm', 'x_mm', 'y_mm', 'z_mm', 'diameter_mm', 'max_diameter_mm', 'segment']
+    """
+
+    def __init__(self, case: Case, config: EvalConfig) -> None:
+        if case.grid.array_spacing is None:
+            raise InputError("the mask has no voxel size. Pass affine=, or spacing=(…) in mm along its axes.")
+        masks = {name: each.reference for name, each in structures_of(case, config).named.items()}
+        self._grid, self._anatomy = case.grid, ReferenceAnatomy(masks, case.grid, config)
+        profile = reference_profile(self._anatomy)
+        if profile is None:
+            raise InputError(
+                "the mask holds no tubular trunk in 3D, so it has no diameters. Check its voxel size; if it has other "
+                "organs too, choose the vessels with a config."
+            )
+        self._profile = profile
+
+    def __repr__(self) -> str:
+        length_mm = self._profile.distances_mm[-1]
+        return f"MeasuredAorta({length_mm:.0f} mm long, largest diameter {self.max_diameter_mm:.1f} mm)"
+
+    @property
+    def max_diameter_mm(self) -> float:
+        """The longest chord of any section."""
+        return float(self._profile.sections.chords_mm.max())
+
+    @lazy
+    def profile(self) -> "DataFrame":
+        """A row for each whole section, about 1 mm apart, from the root down."""
+        return _frame(self.profile_rows())
+
+    @lazy
+    def segments(self) -> "DataFrame":
+        """A row for each segment: its length, volume and tortuosity, and its largest and smallest diameter."""
+        return _frame(self.segment_rows())
+
+    @lazy
+    def branches(self) -> "DataFrame":
+        """A row for each branch: its diameter near the origin and along its length, and where it leaves."""
+        return _frame(self.branch_rows(), BRANCH_TABLE_COLUMNS)
+
+    def figure(self) -> "Figure":
+        """The profile, with the vessels marked."""
+        from matplotlib.figure import Figure
+
+        figure, sections = Figure((7, 4), layout="constrained"), self._profile.sections
+        curves = {"circle of the same area": sections.diameters_mm, "longest chord": sections.chords_mm}
+        draw_along_trunk(figure.subplots(), self._profile, curves)
+        return figure
+
+    def profile_rows(self) -> list[Row]:
+        """The rows of `profile`, as dicts."""
+        profile = self._profile
+        columns = profile.distances_mm[profile.whole], *profile.sections[:2], profile.segments[profile.whole]
+        return [
+            {"distance_mm": at, **self._place("", centre), "diameter_mm": mm, "max_diameter_mm": chord, "segment": name}
+            for centre, at, mm, chord, name in zip(
+                profile.planes.centres, *(each.tolist() for each in columns), strict=True
+            )
+        ]
+
+    def segment_rows(self) -> list[Row]:
+        """The rows of `segments`, as dicts."""
+        profile, volumes_ml = self._profile, self._volumes_ml()
+        # For each point of the centreline, NaN where it has no whole section.
+        diameters, chords = np.full((2, len(profile.whole)), np.nan)
+        diameters[profile.whole], chords[profile.whole] = profile.sections.diameters_mm, profile.sections.chords_mm
+        rows = []
+        for run in runs_of(profile.segments):
+            first, last = run.start, min(run.stop, len(profile.whole) - 1)
+            length_mm = float(profile.distances_mm[last] - profile.distances_mm[first])
+            straight_mm = math.dist(profile.centreline[first], profile.centreline[last])
+            row = {
+                "segment": str(profile.segments[first]),
+                "start_mm": float(profile.distances_mm[first]),
+                "length_mm": length_mm,
+                "volume_ml": float(volumes_ml[run].sum()),
+                "tortuosity": length_mm / straight_mm if straight_mm else math.nan,
+            }
+            rows.append(row | self._extreme("max", chords, run) | self._extreme("min", diameters, run))
+        return rows
+
+    def branch_rows(self) -> list[Row]:
+        """The rows of `branches`, as dicts."""
+        tree, profile, rows = reference_tree_of(self._anatomy), self._profile, []
+        for name in tree.order:
+            branch = tree.branches[name]
+            origin = to_mm(np.array(branch.origin_voxel), self._grid)
+            nearest = profile.distances_mm[np.linalg.norm(profile.centreline - origin, axis=1).argmin()]
+            values = (
+                name,
+                branch.gauge.origin_diameter_mm,
+                *self._grid.world_mm(branch.origin_voxel),
+                math.nan if branch.parent else profile.origins_mm.get(name, float(nearest)),
+                branch.gauge.diameter_mm,
+                float(branch.centreline.lengths_mm.sum()),
+            )
+            rows.append(dict(zip(BRANCH_TABLE_COLUMNS, values, strict=True)))
+        return rows
+
+    def _place(self, prefix: str, point: Floats) -> Row:
+        world = self._grid.world_mm(to_voxels(point, self._grid))
+        return {f"{prefix}{axis}_mm": at for axis, at in zip("xyz", world, strict=True)}
+
+    def _extreme(self, kind: str, values: Floats, run: slice) -> Row:
+        """The largest or smallest of the values in a segment, and its place."""
+        profile = self._profile
+        signed = values[run] if kind == "max" else -values[run]
+        at = run.start + int(np.nan_to_num(signed, nan=-np.inf).argmax())
+        row = {f"{kind}_diameter_mm": float(values[at]), f"{kind}_distance_mm": float(profile.distances_mm[at])}
+        row |= self._place(f"{kind}_", profile.centreline[at])
+        return row if profile.whole[at] else dict.fromkeys(row, math.nan)
+
+    def _volumes_ml(self) -> Floats:
+        """The trunk's volume that lies nearest to each point of the centreline."""
+        from scipy.spatial import KDTree
+
+        grid, trunk, centreline = self._grid, self._anatomy.split.trunk, self._profile.centreline
+        voxels = trunk.transposed(grid.mask_axes).voxels()[:: math.ceil(trunk.count / _VOLUME_SAMPLE)]
+        nearest = KDTree(centreline).query(voxels * np.array(grid.array_spacing))[1]
+        counts = np.bincount(nearest, minlength=len(centreline)).astype(np.float64)
+        return counts * (trunk.count * grid.voxel_ml / len(voxels))
+
+
+def _frame(rows: list[Row], columns: tuple[str, ...] | None = None) -> "DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=columns)
