@@ -10,10 +10,13 @@ import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
 
+from scipy import ndimage
+
 from aortaseg_metrics import phantoms
 
 Labels = NDArray[Any]
 CT_SHAPE, CT_SPACING = (512, 512, 640), (0.7, 0.7, 1.0)
+REAL_CT_SHAPE, REAL_CT_SPACING = (512, 512, 1064), (0.68, 0.68, 0.625)
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,11 @@ class Pair:
     pred: Labels
     ref: Labels
     spacing: tuple[float, ...]
+
+    @property
+    def affine(self) -> NDArray[np.float64]:
+        """Phantoms and the real CT run to the right, the front and the head."""
+        return np.diag([*self.spacing, 1.0])
 
     def binary(self) -> "Pair":
         return replace(self, pred=(self.pred > 0).view(np.uint8), ref=(self.ref > 0).view(np.uint8))
@@ -87,3 +95,23 @@ def real_pairs() -> dict[str, Pair]:
         pred, ref = (np.ascontiguousarray(each * np.isin(each, both)) for each in (pred, ref))
         pairs[name] = Pair(pred[None], ref[None], (1.5, 1.5, 1.5))
     return pairs
+
+
+@functools.cache
+def real_ct(seed: int, labels: int = 1) -> Pair | None:
+    """The real tree s0327, interpolated to a full-resolution CT, and cut along its length into `labels` labels.
+
+    The prediction has a rough wall, lies a voxel off, and has three islands.
+    """
+    if not (folder := os.environ.get("AORTASEG_TEST_DATA")):
+        return None
+    image = nib.as_closest_canonical(nib.Nifti1Image.from_filename(Path(folder) / "pairs/ref/s0327.nii.gz"))
+    coarse = np.asarray(image.dataobj) > 0
+    coarse = np.pad(coarse[ndimage.find_objects(coarse.view(np.uint8))[0]], 2)
+    tree = ndimage.zoom(coarse.astype(np.float32), 1.5 / np.array(REAL_CT_SPACING), order=1) > 0.5
+    along = 1 + np.arange(tree.shape[2]) * labels // tree.shape[2]
+    ref = np.zeros(REAL_CT_SHAPE, np.uint8)
+    start = (np.array(REAL_CT_SHAPE) - tree.shape) // 2
+    ref[tuple(slice(at, at + size) for at, size in zip(start, tree.shape, strict=True))] = tree * along
+    pred = phantoms.roughen_wall(np.roll(ref, 1, axis=0), 0.5, spacing=REAL_CT_SPACING, seed=seed)
+    return Pair(phantoms.add_islands(pred, spacing=REAL_CT_SPACING, seed=seed)[None], ref[None], REAL_CT_SPACING)
