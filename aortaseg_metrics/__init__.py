@@ -20,6 +20,8 @@ _MODULES = {
     "evaluate_folders": "io.folders",
     "load_config": "config",
     "load_results": "results.store",
+    "measure_aorta": "analysis.measurement",
+    "MeasuredAorta": "analysis.measurement",
     "save_results": "results.store",
     "split_branches": "functional",
     "compare": "analysis.comparison",

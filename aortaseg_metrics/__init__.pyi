@@ -5,6 +5,8 @@ Every metric of the catalogue is also a function of its name, such as `dice`, `h
 
 # Written by `make stub` from the catalogue. Do not edit.
 from .analysis.comparison import compare as compare
+from .analysis.measurement import MeasuredAorta as MeasuredAorta
+from .analysis.measurement import measure_aorta as measure_aorta
 from .analysis.thresholds import sweep_thresholds as sweep_thresholds
 from .config import EvalConfig as EvalConfig
 from .config import load_config as load_config
@@ -139,3 +141,35 @@ branch_complete_rate: MetricFunction
 """Branch complete rate: branches both detected and followed to their ends / branches in the reference."""
 extra_branches: MetricFunction
 """Extra branches: predicted branches that match none in the reference, per case."""
+reference_max_diameter_mm: MetricFunction
+"""Largest diameter, reference (mm): the longest chord of any section of the reference's trunk."""
+prediction_max_diameter_mm: MetricFunction
+"""Largest diameter, predicted (mm): the prediction's longest chord in the same planes."""
+max_diameter_error_mm: MetricFunction
+"""Largest diameter error (mm): the absolute difference between the largest diameters of the trunk."""
+diameter_error_mm: MetricFunction
+"""Diameter error (mm): the mean absolute difference in diameter along the trunk."""
+ascending_max_diameter_error_mm: MetricFunction
+"""Largest diameter error, ascending only (mm): the absolute difference between the largest diameters of the ascending segment."""
+ascending_diameter_error_mm: MetricFunction
+"""Diameter error, ascending only (mm): the mean absolute difference in diameter along the ascending segment."""
+arch_max_diameter_error_mm: MetricFunction
+"""Largest diameter error, arch only (mm): the absolute difference between the largest diameters of the arch segment."""
+arch_diameter_error_mm: MetricFunction
+"""Diameter error, arch only (mm): the mean absolute difference in diameter along the arch segment."""
+descending_max_diameter_error_mm: MetricFunction
+"""Largest diameter error, descending only (mm): the absolute difference between the largest diameters of the descending segment."""
+descending_diameter_error_mm: MetricFunction
+"""Diameter error, descending only (mm): the mean absolute difference in diameter along the descending segment."""
+visceral_max_diameter_error_mm: MetricFunction
+"""Largest diameter error, visceral only (mm): the absolute difference between the largest diameters of the visceral segment."""
+visceral_diameter_error_mm: MetricFunction
+"""Diameter error, visceral only (mm): the mean absolute difference in diameter along the visceral segment."""
+infrarenal_max_diameter_error_mm: MetricFunction
+"""Largest diameter error, infrarenal only (mm): the absolute difference between the largest diameters of the infrarenal segment."""
+infrarenal_diameter_error_mm: MetricFunction
+"""Diameter error, infrarenal only (mm): the mean absolute difference in diameter along the infrarenal segment."""
+origin_error_mm: MetricFunction
+"""Origin error (mm): the mean over branches of the distance between the two origins."""
+origin_diameter_error_mm: MetricFunction
+"""Origin diameter error (mm): the mean over branches of the absolute error of the diameter at the origin."""

@@ -13,6 +13,7 @@ from ..errors import InputError
 from .analysis import compare, report, sweep
 from .branches import branches
 from .evaluate import evaluate
+from .measure import measure
 
 REFUSED = 2
 INTERRUPTED = 130
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (evaluate, branches, report, compare, sweep):
+for command in (evaluate, measure, branches, report, compare, sweep):
     app.command()(command)
 
 

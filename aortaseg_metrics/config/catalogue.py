@@ -26,6 +26,7 @@ from .metric_types import (
 
 if TYPE_CHECKING:
     from ..engine.distances import Distances
+    from ..scoring.diameters import DiameterMatch
     from ..scoring.measured import MeasuredCase
     from ..scoring.pair import Measures, Pair
 
@@ -65,6 +66,37 @@ def _of_part(part: str, metric: PoolableMetric) -> BranchMetric:
         needs_spacing=metric.needs_spacing or part in SEGMENTS,
         penalised=metric.penalised,
     )
+
+
+def _diameter(
+    name: str, title: str, definition: str, formula: Callable[["DiameterMatch"], float], *, error: bool = True
+) -> CaseMetric:
+    def of_case(case: "MeasuredCase") -> Ratio:
+        return as_ratio(formula(case.diameters) if case.diameters else math.nan)
+
+    return CaseMetric(name, title, definition, of_case, unit="mm", better="lower" if error else None)
+
+
+def _diameter_errors(segment: str | None) -> tuple[CaseMetric, CaseMetric]:
+    prefix, only, where = (f"{segment}_", f", {segment} only", f"{segment} segment") if segment else ("", "", "trunk")
+    largest = f"the absolute difference between the largest diameters of the {where}"
+    mean = f"the mean absolute difference in diameter along the {where}"
+    return (
+        _diameter(
+            f"{prefix}max_diameter_error_mm",
+            f"Largest diameter error{only}",
+            largest,
+            lambda d: d.largest_error_mm(segment),
+        ),
+        _diameter(f"{prefix}diameter_error_mm", f"Diameter error{only}", mean, lambda d: d.mean_error_mm(segment)),
+    )
+
+
+def _origin_error(name: str, title: str, definition: str) -> BranchMetric:
+    def formula(case: "MeasuredCase") -> Ratio:
+        return case.branches.mean_origin_error(name) if case.branches else (0, 0)
+
+    return BranchMetric(name, title, f"the mean over branches of {definition}", formula, unit="mm", better="lower")
 
 
 def _kappa(p: "Measures") -> float:
@@ -171,6 +203,14 @@ _METRICS: tuple[Metric, ...] = (
     BranchMetric("extra_branches", "Extra branches", "predicted branches that match none in the reference, per case",
                  lambda case: case.branches.extra_count() if case.branches else (0, 0),
                  better="lower", needs_spacing=False),
+    _diameter("reference_max_diameter_mm", "Largest diameter, reference",
+              "the longest chord of any section of the reference's trunk", lambda d: d.largest_mm()[0], error=False),
+    _diameter("prediction_max_diameter_mm", "Largest diameter, predicted",
+              "the prediction's longest chord in the same planes", lambda d: d.largest_mm()[1], error=False),
+    *(metric for segment in (None, *SEGMENTS) for metric in _diameter_errors(segment)),
+    _origin_error("origin_error_mm", "Origin error", "the distance between the two origins"),
+    _origin_error("origin_diameter_error_mm", "Origin diameter error",
+                  "the absolute error of the diameter at the origin"),
 )
 # fmt: on
 

@@ -34,7 +34,7 @@ def nearest_distances(queries: Mask, targets: Mask, spacing: Spacing) -> Floats:
     """In mm, for each voxel of `queries` in C order. Infinite if there is no target."""
     if not queries or not targets:
         return np.full(queries.count, math.inf)
-    voxels, search = queries.voxels(), _RowSearch(targets, spacing)
+    voxels, search = queries.voxels(), RowSearch(targets, spacing)
     squared = np.empty(len(voxels))
     pending: Edges | slice = slice(None)
     for rows in _WINDOW_ROWS:
@@ -54,7 +54,7 @@ def _far_distances(voxels: Indices, runs: Indices, box: Edges, spacing: Spacing)
     return sweep_distances(voxels, runs, box, spacing)
 
 
-class _RowSearch:
+class RowSearch:
     """The targets' runs, indexed by row."""
 
     def __init__(self, targets: Mask, spacing: Spacing) -> None:

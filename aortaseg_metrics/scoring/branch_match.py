@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..anatomy.ostia import FARTHEST_MM, Origin
 from ..anatomy.split import split_tree
 from ..anatomy.tracing import share_inside
 from ..config.catalogue import ASSD, DICE, HD95, IOU
-from ..config.metric_types import Ratio
+from ..config.metric_types import Ratio, as_ratio, mean_of
 from ..engine.components import components
 from ..engine.lazy import lazy
 from ..engine.masks import Mask
@@ -30,6 +31,8 @@ BRANCH_COLUMNS = (
     "origin_x_mm",
     "origin_y_mm",
     "origin_z_mm",
+    "origin_error_mm",
+    "origin_diameter_error_mm",
     "dice",
     "hd95",
     "assd",
@@ -119,12 +122,25 @@ class BranchMatch:
         """How many branches have this column true, and how many there are."""
         return sum(row[column] for row in self.rows), len(self.rows)
 
+    def mean_origin_error(self, column: str) -> Ratio:
+        """An origin that was not found counts as far off as any that was, so that losing a vessel is no gain."""
+        measured = [row[column] for row in self.rows if not math.isnan(row["origin_diameter_error_mm"])]
+        return as_ratio(mean_of(FARTHEST_MM if math.isnan(value) else value for value in measured))
+
+    def _with_feeder(self, name: str) -> Mask:
+        """The prediction without the labels of other branches."""
+        own = (name, self.reference.branches[name].parent)
+        others = [each for each in self.scene.config.branch_structures if self.by_label and each not in own]
+        return self.foreground - Mask.union([self.predicted[each] for each in others], self.foreground.shape)
+
     def _row(self, name: str, matched: MatchedBranch) -> dict[str, Any]:
         branch, pair, detected = matched.reference, matched.pair, matched.detected
         in_mm = pair.grid.array_spacing is not None
         length_mm = float(branch.centreline.lengths_mm.sum()) if in_mm else math.nan
         on_centreline = share_inside(branch.centreline, pair.prediction)
         lost_share = matched.lost_share if on_centreline < 1 else 0.0
+        with_origin = in_mm and any(metric.startswith("origin_") for metric in pair.config.metrics)
+        origin = branch.gauge.origin_in(self._with_feeder(name)) if with_origin else Origin(math.nan, math.nan)
         values = (
             name,
             detected,
@@ -136,8 +152,10 @@ class BranchMatch:
             max(0, matched.reach.loose_pieces - branch.loose_pieces),
             self._other_label(branch.mask) if self.by_label and not detected else "",
             length_mm,
-            branch.diameter_mm if in_mm else math.nan,
+            branch.gauge.diameter_mm if in_mm else math.nan,
             *pair.grid.world_mm(branch.origin_voxel),
+            origin.offset_mm,
+            abs(origin.diameter_mm - branch.gauge.origin_diameter_mm) if with_origin else math.nan,
             DICE.of(pair),
             *(metric.of(pair) if in_mm else math.nan for metric in (HD95, ASSD)),
         )

@@ -11,6 +11,7 @@ from .branch_match import BranchMatch
 from .branch_sources import ReferenceAnatomy
 from .case import Case, structures_of
 from .combined_score import combined_score
+from .diameters import DiameterMatch, match_diameters
 from .pair import Pair, Scene, SharedDistances
 from .parts import segment_pairs, trunk_and_branches
 from .reference_tree import reference_tree_of
@@ -68,6 +69,11 @@ class MeasuredCase:
         if self.config.branch_source == "none":
             return None
         return BranchMatch(reference_tree_of(self.anatomy), self.pairs, self.whole.prediction, self.scene)
+
+    @lazy
+    def diameters(self) -> DiameterMatch | None:
+        """Both masks' diameters along the reference's trunk. None for a mask that is no vessel, or has no spacing."""
+        return match_diameters(self.anatomy, self.whole.prediction, self.case.name)
 
     def part(self, name: str) -> Pair | None:
         """`trunk`, `branches` or a segment by itself. None where the reference has no such part."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..anatomy.cache import references
 from ..anatomy.centreline import Centreline
+from ..anatomy.ostia import BranchGauge
 from ..anatomy.tracing import centreline_bytes, centreline_of
 from ..anatomy.tree import Tree
 from ..engine.components import components
@@ -59,7 +60,7 @@ class Branch:
     border: Mask
     centreline: Centreline
     centreline_mask: Mask
-    diameter_mm: float
+    gauge: BranchGauge
     origin_voxel: tuple[float, ...]
     attached: Mask
     loose_pieces: int = 0
@@ -167,6 +168,7 @@ def _margin(radius_mm: float, grid: Grid) -> list[int]:
 
 def _branch(mask: Mask, parent: str | None, feeder: Mask, whole: Mask, grid: Grid) -> Branch:
     origin = _origin(mask, feeder, grid)
+    origin_voxel = tuple(origin.voxels().mean(axis=0).tolist()) if origin else (math.nan,) * 3
     centreline = centreline_of(mask, grid, start=origin)
     radius_mm = float(np.median(centreline.radii_mm))
     margin = _margin(radius_mm, grid)
@@ -183,8 +185,8 @@ def _branch(mask: Mask, parent: str | None, feeder: Mask, whole: Mask, grid: Gri
         border=neighbourhood.dilated() - neighbourhood,
         centreline=centreline,
         centreline_mask=Mask.from_voxels(centreline.voxels, grid.shape),
-        diameter_mm=2 * radius_mm,
-        origin_voxel=tuple(origin.voxels().mean(axis=0).tolist()) if origin else (math.nan,) * 3,
+        gauge=BranchGauge(mask, feeder, whole, origin_voxel, centreline, grid),
+        origin_voxel=origin_voxel,
         attached=mask,
     )
 
