@@ -1,10 +1,11 @@
 """The report's tables, text and page, from any results."""
 
+import datetime
 import html
+import math
 import re
-import shutil
-import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -14,28 +15,16 @@ from scipy import stats
 import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
 from aortaseg_metrics.cli import analysis
-from aortaseg_metrics.report import page
-from aortaseg_metrics.report.formats import latex_text
+from aortaseg_metrics.cli.terminal import print_results
+from aortaseg_metrics.report import gallery
 from aortaseg_metrics.report.methods import methods_text
-from aortaseg_metrics.report.tables import main_table, rater_table
+from aortaseg_metrics.report.tables import group_table, main_table, rater_table
+from aortaseg_metrics.report.training import vessel_history
+from aortaseg_metrics.report.vessels import vessel_sentences, vessel_table
+
+from .reports import AWKWARD, block, cohort, labelled_cohort, training_run
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
-
-AWKWARD = ("a_b&c", "<script>", r"[1]*50% #{x}~^\$|")
-
-
-def block(length=6, shape=(10, 10, 24)):
-    mask = np.zeros(shape, np.uint8)
-    mask[..., 2:8, 2 : 2 + length] = 1
-    return mask
-
-
-def cohort(lengths=(6, 7, 9, 12, 5, 15, 8), masks=False, **settings):
-    settings = {"spacing": (1, 1, 2), **settings}
-    results = am.evaluate_case([block(n) for n in lengths], [block(8)] * len(lengths), **settings)
-    for record in results.records if not masks else ():
-        record.masks = None
-    return results
 
 
 def awkward_cohort():
@@ -46,32 +35,58 @@ def written(results, tmp_path):
     return html.unescape(am.write_report(results, tmp_path / "report.html").read_text())
 
 
+def cells(table):
+    return {row[0]: dict(zip(table.header, row, strict=True)) for row in table.rows}
+
+
 def test_the_main_table_agrees_with_scipy():
     results = cohort(metrics=["dice", "hd95", "precision"])
-    table = main_table(results)
-    (row,) = (dict(zip(table.header, cells, strict=True)) for cells in table.rows)
+    rows = {spread: cells(main_table(results, spread=spread))["1"] for spread in ("std", "iqr", "ci")}
     for title, digits in (("Dice", 3), ("HD95 (mm)", 2), ("Precision", 3)):
         values = results.cases[title.split()[0].lower()].to_numpy()
         draws = {"n_resamples": 2000, "method": "percentile", "random_state": np.random.default_rng(0)}
         interval = stats.bootstrap((values,), np.mean, **draws).confidence_interval
-        figures = (f"{each:.{digits}f}" for each in (values.mean(), stats.tstd(values), *interval, np.median(values)))
-        assert row[title] == "{} ± {}\n[{}, {}]\nmedian {}".format(*figures)
-    assert row["n"] == "7"
-    assert "1 × 1 × 2 mm" in table.caption
+        for spread, form, figures in (
+            ("std", "{} ± {}", (values.mean(), stats.tstd(values))),
+            ("iqr", "{} [{}, {}]", np.percentile(values, (50, 25, 75))),
+            ("ci", "{} [{}, {}]", (values.mean(), *interval)),
+        ):
+            assert rows[spread][title] == form.format(*(f"{each:.{digits}f}" for each in figures))
+    assert main_table(results).caption.startswith("7 cases, voxel spacing 1 × 1 × 2 mm")
 
 
-def test_precision_and_recall_follow_from_the_counts():
-    lengths = (6, 0, 12)
-    assert main_table(cohort(lengths)) == main_table(cohort(lengths, metrics="all"))
+@pytest.mark.parametrize("spread", ["iqr", "ci"])
+def test_three_cases_give_no_interval(spread, tmp_path):
+    results = cohort((6, 7, 12))
+    assert "[" not in "".join(main_table(results, spread=spread).rows[0])
+    assert "95%:" not in written(results, tmp_path)
 
 
-def test_empty_masks_are_counted_and_the_scored_mean_stands_beside_the_penalty():
+def test_the_columns_are_those_asked_for():
+    results = cohort(metrics=["nsd", "hd90"])
+    assert main_table(results).header == ["Structure", "NSD", "HD90 (mm)", "Missed"]
+    everything = cohort((6, 0, 12), metrics="all")
+    assert main_table(everything).header[:3] == ["Structure", "Dice", "HD95 (mm)"]
+    assert main_table(cohort((6, 0, 12)), "precision,recall") == main_table(everything, ["precision", "recall"])
+    with pytest.raises(am.InputError, match="do not hold hd95"):
+        main_table(results, "hd95")
+
+
+def test_a_penalty_is_marked_and_stands_beside_the_found_distance_and_the_misses(tmp_path):
     predictions, references = [block(7), block(0), block(3), block(0)], [block(8), block(8), block(0), block(0)]
     results = am.evaluate_case(predictions, references, spacing=[(1, 1, 2)] * 3 + [(0.5, 1, 3)])
-    table = main_table(results)
-    assert [table.rows[0][1], *table.rows[0][-3:]] == ["3", "1", "1", "1"]
-    assert table.rows[0][3].endswith("scored 2.00")
+    table, diagonal = main_table(results), math.hypot(10, 10, 48)
+    row = cells(table)["1"]
+    assert re.fullmatch(rf"{(2 + 2 * diagonal) / 3:.2f} ± \S+†", row["HD95 (mm)"])
+    assert (row["HD95 found"], row["Missed"], row["Spurious"]) == ("2.00", "1 of 2", "1")
     assert "0.5–1 × 1 × 2–3 mm" in table.caption
+    assert all(f"the image's diagonal, {diagonal:.0f} mm" in text for text in (table.caption, methods_text(results)))
+    assert re.search("found only: 2.00<.*>missed 1 of 2, 1 spurious", written(results, tmp_path))
+
+
+@pytest.mark.parametrize("settings", [{"empty_distance": "skip"}, {"metrics": "dice"}])
+def test_no_penalty_is_marked_where_none_entered(settings, tmp_path):
+    assert "†" not in written(cohort((6, 0), **settings), tmp_path).partition("<script>")[0]
 
 
 def test_a_structure_may_be_called_overall():
@@ -82,28 +97,21 @@ def test_a_structure_may_be_called_overall():
 def test_the_rater_stands_beside_the_model_on_shared_cases(tmp_path):
     results = cohort((4, 4, 16))
     results.raters = cohort((7, 7))
-    assert [cell.split(" ")[0] for cell in rater_table(results).rows[0]] == ["1", "0.667", "0.933", "8.00", "2.00"]
-    assert "second rater 0.933" in written(results, tmp_path)
+    rows = cells(rater_table(results))
+    assert [(title, row["Dice"][:5], row["HD95 (mm)"][:4]) for title, row in rows.items()] == [
+        ("1, model", "0.667", "8.00"),
+        ("1, second rater", "0.933", "2.00"),
+    ]
+    assert "on 2 cases: model 8.00, second rater 2.00" in written(results, tmp_path)
 
 
 def test_names_stay_text_in_markdown_and_latex():
     table = main_table(awkward_cohort())
-    assert r"a\_b\&c & 7" in table.latex()
-    assert r"\textless{}script\textgreater{} & 7" in table.latex()
+    assert r"a\_b\&c & 0." in table.latex()
+    assert r"\textless{}script\textgreater{} & 0." in table.latex()
     rows = [line for line in table.markdown().splitlines() if line.startswith("|")]
     assert {len(re.findall(r"(?<!\\)\|", row)) for row in rows} == {len(table.header) + 1}
     assert rows[3].startswith(r"| \<script\> |")
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_latex_compiles_and_fits_a_page(tmp_path):
-    results = awkward_cohort()
-    preamble = r"\documentclass{article}\usepackage{booktabs}\setlength{\textwidth}{17cm}\begin{document}"
-    body = main_table(results).latex() + latex_text(methods_text(results))
-    (tmp_path / "paper.tex").write_text(f"{preamble}\n{body}\n\\end{{document}}\n")
-    run = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout
-    assert "Overfull" not in run.stdout
 
 
 @pytest.mark.parametrize(
@@ -114,16 +122,19 @@ def test_the_latex_compiles_and_fits_a_page(tmp_path):
             "larger of the two directed 95th percentiles of these distances, with linear interpolation, as in MONAI",
             "",
         ),
-        ({}, "in 3D, over the whole image, with aortaseg-metrics " + am.__version__, "Branches"),
+        ({}, "in 3D, as given, with aortaseg-metrics " + am.__version__, "Branches"),
         ({}, "1 × 1 × 2 mm (source: given by the caller). Predictions were not cleaned up", ""),
         ({"convention": "medpy"}, "both directions pooled, with linear interpolation, as in MedPy", "MONAI"),
         ({"convention": "deepmind"}, "weighted by its area", "surface voxels"),
         ({"percentile_method": "higher"}, "taking the higher value", "MONAI"),
         ({"neighbourhood": 26}, "26-neighbourhood", "MONAI"),
-        ({"empty_distance": 50}, "50 mm for its distances", "diagonal"),
+        ({"empty_distance": 50}, "a penalty: 50 mm", "diagonal"),
         ({"empty_distance": "skip"}, "left out of the mean distances", "diagonal"),
         ({"count_absent": True}, "counted as perfect", "left out"),
         ({"min_component_ml": 0.1}, "components under 0.1 mL were removed", "not cleaned"),
+        ({"structures": {"a": 1, "b": 1}}, "within each case, then over cases", "Intervals"),
+        ({"structures": {"a": 1, "b": 1}, "mean_order": "per_structure"}, "over cases, then over structures", ""),
+        ({"metrics": "cldice"}, "clDice is the harmonic mean", "thinning"),
         ({"averages": "slicewise"}, "Slice-wise means", ""),
         ({"score_tau_mm": 20}, "τ = 20 mm", ""),
         ({"metrics": "nsd", "nsd_tolerance_mm": 1.5}, "(1.5 mm)", "score is"),
@@ -137,28 +148,104 @@ def test_the_methods_follow_the_settings(settings, said, unsaid):
     assert not unsaid or unsaid not in text
 
 
+def test_the_methods_tell_of_patches_resampling_and_the_choice_of_the_checkpoint():
+    results = cohort((6,) * 12)
+    for place, record in enumerate(results.records):
+        record.provenance = {"file": f"{place % 3}.nii", "cropped": True, "original_spacing": [0.7, 0.7, 1]}
+    results.run = training_run(4)
+    text = methods_text(results)
+    assert "12 patches of 3 images" in text
+    assert "whole image" not in text
+    assert "resampled from 0.7 × 0.7 × 1 mm" in text
+    assert "These same cases chose the checkpoint (epoch 2, the best score of 4 validations)" in text
+
+
+def test_a_training_report_opens_with_the_epoch_and_names_its_model(tmp_path):
+    results = cohort()
+    results.run = training_run(4)
+    text = written(results, tmp_path)
+    opening = text[: text.index('class="tiles"')]
+    assert all(words in opening for words in ("UNet", "2026-05-04", "Epoch 2 was chosen", "it has the best score"))
+    assert opening.count("data:image/svg+xml") == 2
+    assert re.search(r"left_renal</span>(<td[^>]*>(0|50|100)){4}<td>1<td>2</tr>", opening)
+
+
+def test_a_long_run_shows_some_epochs_but_counts_all():
+    history = training_run(500)["history"]
+    shown = vessel_history(history, history[2])
+    assert len(shown.times) <= 21
+    assert (shown.times[0], shown.times[shown.chosen], shown.times[-1]) == (0, 2, 499)
+    assert shown.first_found == {"left_renal": (1, 2), "ima": (None, None)}
+
+
+def test_vessels_are_counted_by_name_and_by_what_befell_them():
+    results = labelled_cohort()
+    assert vessel_sentences(results)[0] == "The left renal artery was missed in 2 of 4 cases."
+    rows = cells(vessel_table(results))
+    assert [rows[name][fault] for name, fault in (("left_renal", "Missed"), ("sma", "Cut off"), ("sma", "Missed"))] == [
+        "2 of 4",
+        "1 of 4",
+        "0 of 4",
+    ]
+    assert rows["left_subclavian"]["Lost further on"] == "1 of 4"
+
+
+def test_the_terminal_prints_one_screen(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    results = labelled_cohort()
+    print_results(results)
+    printed = capsys.readouterr().out
+    assert len(printed.splitlines()) <= 22
+    assert max(map(len, printed.splitlines())) <= 80
+    assert re.search(rf"Dice +{results.means['dice']:.3f} ± ", printed)
+    assert "Vessels missed: left_renal 2 of 4" in printed
+    assert am.diagnose(results).cohort[0].title in printed
+    assert "pecificity" not in printed
+
+
+def test_a_case_with_nothing_wrong_is_not_among_the_worst(tmp_path):
+    text = written(cohort((8, 0, 8)), tmp_path)
+    assert text.count('class="card"') == 1
+
+
+def test_full_figures_go_to_different_findings_and_the_highest_hd95():
+    ranked = list("abcdefgh")
+    hd95 = dict.fromkeys(ranked, 2.0) | {"g": 90.0, "b": math.nan}
+    assert gallery.featured([list("bacde"), ["h", "f"], ["unpictured", "e"]], hd95, ranked) == list("aghe")
+
+
+def test_results_of_format_1_give_a_report_and_a_table(tmp_path):
+    results = am.load_results(Path(__file__).parent / "stored/format_1")
+    text = written(results, tmp_path)
+    assert f"{results.means['score']:.3f}" in text
+    assert "w·Dice + (1 − w) / (1 + HD95/τ)" in text
+    assert main_table(results).rows[-1][1].startswith(f"{results.means['dice']:.3f}")
+
+
 FLAT = block(6, (10, 24)), block(8, (10, 24))
 UNUSUAL = {
-    "2D": (lambda: am.evaluate_case(*FLAT, spacing=(1, 2)), "in 2D", 3),
-    "2D with an affine": (lambda: am.evaluate_case(*FLAT, affine=np.diag([-1, 2, 1, 1])), "in 2D", 3),
+    "2D": (lambda: am.evaluate_case(block(3, (10, 24)), FLAT[1], spacing=(1, 2)), "in 2D", 3),
+    "2D with an affine": (lambda: am.evaluate_case(*FLAT, affine=np.diag([-1, 2, 1, 1])), "in 2D", 1),
     "no spacing": (lambda: cohort((6,), True, metrics="dice", spacing=None), "spacing unknown", 1),
     "one odd metric": (lambda: cohort(metrics="hd90", averages=["pooled", "slicewise"]), "HD90 (mm), pooled", 0),
-    "infinite penalty": (lambda: cohort((0, 6), empty_distance=np.inf), "∞", 0),
-    "skipped distances": (lambda: cohort((0,), True, empty_distance="skip"), "Missed altogether", 1),
+    "only a rate": (lambda: cohort((6,), metrics="branch_detection_rate"), "1 case has no picture", 0),
+    "infinite penalty": (lambda: cohort((0, 6), empty_distance=np.inf), "∞†", 0),
+    "skipped distances": (lambda: cohort((0,), True, empty_distance="skip"), "1 of 1", 1),
     "perfect": (lambda: cohort((8,), True), "scored against itself", 1),
-    "nothing in either": (lambda: am.evaluate_case(block(0), block(0), spacing=1), "No case shows any", 1),
-    "diverged": (lambda: am.evaluate_case(block() * np.nan, block(), spacing=1), "The model diverged", 1),
+    "nothing in either": (lambda: am.evaluate_case(block(0), block(0), spacing=1), "None has a finding", 1),
+    "diverged": (lambda: am.evaluate_case(block() * np.nan, block(), spacing=1), "diverged", 1),
     "no cases": (lambda: am.Results([], am.EvalConfig(), failures={"a": "cut short"}), "case a: cut short", 0),
 }
 
 
 @pytest.mark.parametrize("kind", UNUSUAL)
 def test_any_results_make_a_page(tmp_path, kind):
-    make, said, figures = UNUSUAL[kind]
+    make, said, least_figures = UNUSUAL[kind]
     text = written(make(), tmp_path)
     assert said in text
-    assert text.count("<figure>") == figures
-    assert not re.search(r"\b(nan|None|inf)\b(?!\")", re.sub(r'src="data:[^"]*"', "", text))
+    assert str(datetime.date.today()) in text
+    assert text.count("<figure>") >= least_figures
+    assert not re.search(r"\b(nan|None(?! has)|inf)\b(?!\")", re.sub(r'src="data:[^"]*"', "", text))
 
 
 def test_failures_mark_the_page_the_table_and_the_methods(tmp_path):
@@ -175,20 +262,28 @@ def test_the_page_goes_into_a_folder_and_never_over_another_kind_of_file(tmp_pat
         am.write_report(cohort(), tmp_path / "summary.json")
 
 
-def test_groups_get_their_own_table(tmp_path):
+def test_folds_get_their_own_table_with_the_spread_across_them_and_unfinished_ones_are_named(tmp_path):
     results = cohort((4, 8, 8))
-    for record, centre in zip(results.records, "ABB", strict=True):
-        record.groups["centre"] = centre
-    assert "| A | 1 | 0.667 |" in written(results, tmp_path)
+    for record, fold in zip(results.records, "011", strict=True):
+        record.groups["fold"] = fold
+    results.run["unfinished_folds"] = {"fold_2": "it has no validation folder"}
+    across = f"{(2 / 3 + 1) / 2:.3f} ± {stats.tstd([2 / 3, 1]):.3f}"
+    dice = {title: row["Dice"] for title, row in cells(group_table(results, "fold")).items()}
+    assert dice == {"0 (n = 1)": "0.667", "1 (n = 2)": "1.000 ± 0.000", "Across 2 folds": across}
+    text = written(results, tmp_path)
+    assert f"across folds {across}" in text
+    assert "fold_2: it has no validation folder" in text
 
 
 def test_saved_results_give_the_same_page_and_outlive_their_images(tmp_path):
-    for name, array in {"pred": block(6), "ref": block(8), "ct": 100 * block(8)}.items():
+    for name, array in {"pred": block(3), "ref": block(8), "ct": 100 * block(8)}.items():
         nib.Nifti1Image(array, np.eye(4)).to_filename(tmp_path / f"{name}.nii")
     out = tmp_path / "out"
     results = am.evaluate_folders(tmp_path / "pred.nii", tmp_path / "ref.nii", images=tmp_path / "ct.nii", out=out)
     analysis.report(out, table=tmp_path / "table.tex")
     assert html.unescape((out / "report.html").read_text()) == written(results, tmp_path)
+    assert "over the whole image" in methods_text(results)
+    assert f"{tmp_path.name}/pred.nii</span>" in written(results, tmp_path)
     assert "Slices through" in (out / "report.html").read_text()
     assert (tmp_path / "table.tex").read_text() == main_table(results).latex()
 
@@ -198,16 +293,17 @@ def test_saved_results_give_the_same_page_and_outlive_their_images(tmp_path):
     assert "<code>high_ravd</code><td>0.4<" in (out / "report.html").read_text()
 
 
-def test_500_cases_stay_small_and_only_a_few_are_drawn(tmp_path, monkeypatch):
-    phantom = phantoms.make_phantom(0, spacing=(2.5, 2.5, 2.5))
-    prediction = phantoms.add_islands(
-        phantoms.drop_slices(phantoms.roughen_wall(phantom.labels, 2, spacing=phantom.spacing)), spacing=phantom.spacing
-    )
-    one = am.evaluate_case(prediction, phantom.labels, affine=phantom.affine, config="aortaseg24", metrics="all")
-    records = [replace(one.records[0], name=f"subject{number:03d}") for number in range(500)]
-    drawn, panels_of = [], page.panels_of
-    monkeypatch.setattr(page, "panels_of", lambda exhibit: drawn.append(exhibit) or panels_of(exhibit))
-    path = am.write_report(am.Results(records, one.config), tmp_path)
-    assert len(drawn) == 6
-    assert path.stat().st_size < 10e6
-    assert "subject499" in path.read_text()
+def test_200_cases_of_noise_are_all_drawn_in_under_15_mb_and_the_rest_are_named(tmp_path, monkeypatch):
+    reference = np.ones((260, 4, 260), np.uint8)
+    reference[:, 2:] = 0
+    noise = phantoms.add_noise(reference, 0.5, n_labels=2)
+    one = am.evaluate_case(noise, reference, affine=np.eye(4), metrics="dice", branches="none")
+    records = [replace(one.records[0], name=f"subject{number:03d}") for number in range(230)]
+    panel = gallery.agreement_panel(gallery.Exhibit(records[0], one.config))
+    monkeypatch.setattr(gallery, "agreement_panel", lambda exhibit: panel)  # All cases are alike.
+    assert 200 * len(panel.drawings[0].png()) > gallery._PROJECTION_BYTES / 2, "this noise needs no shrinking"
+    text = am.write_report(am.Results(records, one.config), tmp_path).read_text()
+    assert len(text.encode()) < 15e6
+    assert text.count('alt="Agreement, coronal') == 200
+    left_out = re.search(r'id="unpictured".*?</details>', text, re.DOTALL)[0]
+    assert re.findall(r"subject\d+", left_out) == [f"subject{number}" for number in range(200, 230)]

@@ -1,22 +1,28 @@
-"""The progress bar and the tables of `evaluate`."""
+"""The progress bar of `evaluate`, and its results on one screen."""
 
 import logging
-import math
-from collections.abc import Callable, Iterator, Sequence
+import shutil
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-from rich.table import Column, Table
 
-from ..config.catalogue import metric_named
-from ..config.metric_types import StructureMetric
+from ..errors import format_some
+from ..report.diagnosis import diagnose
+from ..report.formats import Table, counted, number
+from ..report.lines import PENALTY_MARK, penalty_words
+from ..report.tables import headline_results, paper_metrics
+from ..report.tiles import tiles_of
+from ..report.vessels import FAULTS, state_of, states_by_vessel
 from ..results import Results
-from ..scoring.record import Row
 
-_STRUCTURE_METRICS = 3
-_DECIMALS = {"": 4, "voxels": 0}
+# With the table and the command's last words, these fill 24 lines of 80 columns.
+_MOST_FINDINGS = 3
+_LINES_EACH = 2
+_WIDEST = 120
 
 
 class _Printer(logging.Handler):
@@ -33,7 +39,7 @@ class _Printer(logging.Handler):
 @contextmanager
 def showing_progress() -> Iterator[Callable[[int, int], None]]:
     """Yields the `progress` function of `evaluate_folders`, and shows what that logs."""
-    console = _console(stderr=True)
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)  # Names are users' text.
     logger, printer = logging.getLogger("aortaseg_metrics"), _Printer(console)
     level = logger.level
     logger.addHandler(printer)
@@ -57,50 +63,44 @@ def showing_progress() -> Iterator[Callable[[int, int], None]]:
 
 
 def print_results(results: Results) -> None:
-    """Every metric over all structures; then the first few per structure."""
-    console, rows = _console(), results.summary_rows()
-    overall = [row for row in rows if row["structure"] == results.overall and row["n"]]
-    console.print(_table(["metric"], [([results.config.columns[row["metric"]].label], row) for row in overall]))
-    leading = [name for name in results.config.metrics if isinstance(metric_named(name), StructureMetric)][
-        :_STRUCTURE_METRICS
-    ]
-    by_structure = [
-        row for row in rows if row["structure"] != results.overall and row["metric"] in leading and row["n"]
-    ]
-    if len(results.structures) > 1 and by_structure:
-        console.print("Means are over cases, then structures. The std and median are of each case's own mean.")
-        lines = [([row["structure"], results.config.columns[row["metric"]].label], row) for row in by_structure]
-        console.print(_table(["structure", "metric"], lines))
-    counts = results.counts
-    statuses = ", ".join(f"{count} {status}" for status, count in counts.items() if count and status != "cases")
-    console.print(f"{counts['cases']} case{'s' * (counts['cases'] != 1)}; structures: {statuses}.")
-    if undefined := [row["metric"] for row in rows if row["structure"] == results.overall and not row["n"]]:
-        console.print(f"No case has a value for {', '.join(undefined)}.")
+    """The main metrics, the vessels missed and the first findings. The files have everything."""
+    shown = results.with_metrics(dict.fromkeys([*headline_results(results).config.metrics, *paper_metrics(results)]))
+    tiles = tiles_of(shown)
+    columns = {
+        f"{counted(len(results.records), 'case')}": [tile.title for tile in tiles],
+        "mean ± std": [f"{tile.mean} {tile.spread}" for tile in tiles],
+        "median": [tile.median for tile in tiles],
+        "n": [str(tile.cases) if tile.cases < len(results.records) else "" for tile in tiles],
+        "found only": [tile.found for tile in tiles],
+        "across folds": [tile.folds for tile in tiles],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    print(Table(list(columns), list(zip(*columns.values(), strict=True))))
+    if missed := dict.fromkeys(tile.missed for tile in tiles if tile.missed):
+        _say(f"{PENALTY_MARK} {'; '.join(missed).capitalize()}, each at a penalty: {penalty_words(results)}.")
+    further = [each for each in results.config.columns.values() if each.average and each.metric.name in shown.means]
+    _say("; ".join(f"{each.label} {number(results.means[each.key], each.metric.name)}" for each in further))
+    if unfinished := results.run.get("unfinished_folds"):
+        _say(f"Unfinished: {format_some(list(unfinished))}.")
+    for fault in FAULTS:
+        _say(_vessels(results, fault), _LINES_EACH if fault == "missed" else 1)
+    findings = diagnose(results).cohort
+    for finding in findings[:_MOST_FINDINGS]:
+        _say(f"- {finding.title}. {finding.evidence}")
+    if rest := findings[_MOST_FINDINGS:]:
+        _say(f"- {len(rest)} more: {'; '.join(finding.title for finding in rest)}.", 1)
 
 
-def _console(*, stderr: bool = False) -> Console:
-    """Names are users' text, so nothing in them is markup."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+def _vessels(results: Results, fault: str) -> str:
+    """Such as `Vessels missed: left_renal 5 of 40, ima 1 of 12, unnamed 2 of 31.`"""
+    by_vessel = states_by_vessel(results)
+    often = sorted(by_vessel.items(), key=lambda item: -item[1][fault])
+    unnamed = Counter(state_of(row) for row in results.branch_rows() if row["branch"] not in by_vessel)
+    listed = [f"{name} {own[fault]} of {own.total()}" for name, own in (*often, ("unnamed", unnamed)) if own[fault]]
+    return f"Vessels {fault}: {format_some(listed, 4 if fault == 'missed' else 2)}." if listed else ""
 
 
-def _table(titles: Sequence[str], lines: Sequence[tuple[Sequence[str], Row]]) -> Table:
-    penalised = any(row["missed"] + row["spurious"] + row["diverged"] for _, row in lines)
-    headings = ["mean ± std", "median", "n", *["scored only"] * penalised]
-    numbers = [Column(title, justify="right", no_wrap=True) for title in headings]
-    table = Table(
-        *(Column(title, overflow="fold") for title in titles),
-        *numbers,
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-        collapse_padding=True,
-    )
-    for names, row in lines:
-        mean, std, median, scored = (_number(row[key], row["unit"]) for key in ("mean", "std", "median", "mean_scored"))
-        table.add_row(*names, f"{mean} ± {std}" if std else mean, median, str(row["n"]), *[scored] * penalised)
-    return table
-
-
-def _number(value: float, unit: str) -> str:
-    if 0 < abs(value) < 5e-4 and not unit:
-        return f"{value:.1e}"
-    return "" if math.isnan(value) else f"{value:.{_DECIMALS.get(unit, 2)}f}"
+def _say(text: str, most_lines: int = _LINES_EACH) -> None:
+    width = max(40, min(_WIDEST, shutil.get_terminal_size().columns))
+    for line in textwrap.wrap(text, width, subsequent_indent="  ", max_lines=most_lines, placeholder=" …"):
+        print(line)

@@ -1,4 +1,4 @@
-"""A case that kept its masks, measured again for its pictures and for the place of its errors."""
+"""What the pictures of one case show: its errors as masks, and the places worth a look."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,56 +15,63 @@ from ..results import Results
 from ..scoring.branch_match import BranchMatch
 from ..scoring.measured import MeasuredCase
 from ..scoring.pair import Pair
-from ..scoring.record import PICTURED_CASES, CaseRecord
-from .views import View, box_around, mask_affine, middle_of, views_of
-
-# This far below the top of an arch, an axial slab cuts the aorta twice, in limbs farther apart than two lumens are.
-_BELOW_ARCH_MM = (42.0, 52.0)
-_LIMBS_APART_MM = 35.0
+from ..scoring.record import PICTURED_CASES, CaseRecord, Row
+from ..scoring.recording import METHODS
+from .vessels import FOUND, state_of
+from .views import View, mask_affine, middle_of, two_views
 
 
 class Exhibit:
+    """A record that kept its masks, and the measured case that they give."""
+
     def __init__(self, record: CaseRecord, config: EvalConfig) -> None:
         if record.masks is None:
             raise InputError(
-                f"case {record.name}: its masks were not kept, since only the {PICTURED_CASES} worst cases keep "
+                f"case {record.name}: its masks were not kept, since at most the {PICTURED_CASES} worst cases keep "
                 "theirs. Score it alone with evaluate_case, and draw that record."
             )
-        self.record, self.config, self.case, self.grid = record, config, record.masks, record.masks.grid
-        self.measured = MeasuredCase(self.case, config)
-        self.pairs, self.prediction, self.reference = (
-            self.measured.pairs,
-            self.measured.whole.prediction,
-            self.measured.whole.reference,
-        )
+        self.record, self.measured, self.grid = record, MeasuredCase(record.masks, config), record.masks.grid
 
     @lazy
     def views(self) -> list[View]:
-        return views_of(self.grid, box_around(self.prediction | self.reference, self.grid))
+        whole = self.measured.whole
+        return two_views(whole.prediction | whole.reference, self.grid)
 
     @lazy
     def regions(self) -> dict[str, Mask]:
         """Every voxel of either mask, by what became of it."""
-        both = self.prediction & self.reference
-        differing = [(p.prediction | p.reference) - (p.prediction & p.reference) for p in self.pairs.values()]
+        whole, pairs = self.measured.whole, self.measured.pairs.values()
+        both = whole.prediction & whole.reference
+        differing = [(p.prediction | p.reference) - (p.prediction & p.reference) for p in pairs if p is not whole]
         confused = both & Mask.union(differing, self.grid.shape)
-        missed, extra = self.reference - both, self.prediction - both
+        missed, extra = whole.reference - both, whole.prediction - both
         return {"agreement": both - confused, "missed": missed, "extra": extra, "wrong label": confused}
 
-    @lazy
-    def match(self) -> BranchMatch | None:
-        return self.measured.branches if self.record.branches else None
+    @property
+    def split_has_changed(self) -> bool:
+        """Whether another version found the record's branches, so that its names may not fit today's."""
+        return self.measured.config.branch_source == "found" and self.record.methods.get("split") != METHODS["split"]
 
     @lazy
-    def missed_branches(self) -> dict[str, Mask]:
-        branches = self.match.reference.branches if self.match else {}
-        names = [row["branch"] for row in self.record.branches if not row["detected"]]
-        return {name: branches[name].mask for name in names if name in branches}
+    def faulty_vessels(self) -> list[tuple[Row, Mask]]:
+        """The row of each, and its mask in the reference. A case without any needs no split, which is costly."""
+        rows = [row for row in self.record.branches if state_of(row) != FOUND]
+        if not rows or self.split_has_changed or not (match := self.measured.branches):
+            return []
+        return [(row, match.reference.branches[row["branch"]].mask) for row in rows]
+
+    @lazy
+    def unassigned(self) -> Mask:
+        """The parts of the reference that are neither trunk nor branch."""
+        if self.record.unassigned_voxels and not self.split_has_changed and (match := self.measured.branches):
+            return match.reference.unassigned
+        return Mask.empty(self.grid.shape)
 
     @lazy
     def measurable(self) -> dict[str, Pair]:
         """The structures that have surface distances in mm, from the largest HD95 down."""
-        scored = [item for item in self.pairs.items() if item[1].status == "scored" and self.grid.array_spacing]
+        pairs = self.measured.pairs.items() if self.grid.array_spacing else ()
+        scored = [(name, pair) for name, pair in pairs if pair.status == "scored"]
         return dict(sorted(scored, key=lambda item: (-item[1].hausdorff(95), -item[1].hausdorff(100))))
 
     @lazy
@@ -73,7 +80,7 @@ class Exhibit:
         voxels, distances = [], []
         for pair in self.measurable.values():
             surfaces = [
-                surface_of(mask, self.grid, self.config.neighbourhood, self.measured.scene.ignored)
+                surface_of(mask, self.grid, pair.config.neighbourhood, pair.scene.ignored)
                 for mask in (pair.prediction, pair.reference)
             ]
             for own, other in (surfaces, surfaces[::-1]):
@@ -93,14 +100,24 @@ class Exhibit:
 
     def focus(self) -> tuple[str, NDArray[np.int64]]:
         """What slices should pass through, in words and as a mask index."""
-        if self.missed_branches:
-            return "a missed branch", middle_of(max(self.missed_branches.values(), key=lambda mask: mask.count))
+        if missed := [mask for row, mask in self.faulty_vessels if not row["detected"]]:
+            return "a missed branch", middle_of(max(missed, key=lambda mask: mask.count))
         if self.worst_point:
             return "the worst point", np.clip(self.worst_point[0], 0, None).astype(np.int64)
         errors = max(list(self.regions.values())[1:], key=lambda mask: mask.count)
         if errors:
             return "the largest error", middle_of(components(errors).largest())
-        return "the middle", middle_of(self.reference) if self.reference else np.array(self.grid.shape) // 2
+        reference = self.measured.whole.reference
+        return "the middle", middle_of(reference) if reference else np.array(self.grid.shape) // 2
+
+    # What follows serves the diagnosis alone.
+    @property
+    def pairs(self) -> dict[str, Pair]:
+        return self.measured.pairs
+
+    @property
+    def match(self) -> BranchMatch | None:
+        return self.measured.branches if self.record.branches else None
 
     def arch_branches(self) -> set[str]:
         """The branches that leave the aortic arch, where an affine says which way is up and the arch is in view."""
@@ -121,3 +138,8 @@ def exhibits_of(results: Results) -> list[Exhibit]:
     """The worst cases that still have their masks. However many have, only a few are measured again."""
     holding = sorted((record for record in results.records if record.masks), key=CaseRecord.rank)
     return [Exhibit(record, results.config) for record in holding[:6]]
+
+
+# This far below the top of an arch, an axial slab cuts the aorta twice, in limbs farther apart than two lumens are.
+_BELOW_ARCH_MM = (42.0, 52.0)
+_LIMBS_APART_MM = 35.0

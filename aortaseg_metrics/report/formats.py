@@ -5,35 +5,41 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from pathlib import Path
 
 from ..config.catalogue import metric_named
 from ..errors import InputError
 from ..results.writing import write_whole
+from .latex import latex_table
 
 NO_VALUE = "–"
 _DECIMALS = {"mm": 2, "mL": 2, "voxels": 0}
+# The background outweighs a vessel a thousandfold, so these differ only in late digits.
+_OF_THE_BACKGROUND = dict.fromkeys(("specificity", "false_positive_rate", "accuracy"), 6)
+_HEADINGS = {"branch_detection_rate": "Branch rate", "branch_connected_rate": "Connected rate"}
 _SPELLED_OUT = {"sma": "superior mesenteric", "ima": "inferior mesenteric"}
 _ARTERY = re.compile(
     "((left|right|accessory|aberrant|common|internal|external)_)*"
     "(innominate|carotid|vertebral|subclavian|coeliac|renal|iliac|coronary|splenic|hepatic|gastric)"
 )
-_LATEX = str.maketrans(
-    {character: rf"\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*`"}  # After a line break, [ and * would be its options.
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", '"': "''", "–": "--", "\n": " ", "\r": " "}
-    | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "∞": r"$\infty$", "τ": r"$\tau$", "·": r"$\cdot$"}
-)
 
 
 def number(value: float, metric: str, *, signed: bool = False) -> str:
-    """With the decimals that suit the metric's unit."""
+    """A value as every table, page and terminal prints it: with the decimals that suit the metric's unit.
+
+    >>> number(0.98765, "dice"), number(12.345678, "hd95"), number(-0.25, "rvd")
+    ('0.988', '12.35', '−0.250')
+    """
     if math.isnan(value):
         return NO_VALUE
-    text = f"{value:{'+' if signed and value else ''}.{_DECIMALS.get(metric_named(metric).unit, 3)}f}"
+    decimals = _OF_THE_BACKGROUND.get(metric, _DECIMALS.get(metric_named(metric).unit, 3))
+    text = f"{value:{'+' if signed and value else ''}.{decimals}f}"
     return text.replace("inf", "∞").replace("-", "−")
+
+
+def heading(metric: str) -> str:
+    """A column's title, with its unit."""
+    return _HEADINGS.get(metric, metric_named(metric).label)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -60,50 +66,33 @@ def vessel_label(name: str) -> str:
     return name.upper() if name in _SPELLED_OUT else name.replace("_", " ") if _ARTERY.fullmatch(name) else name
 
 
-def latex_text(text: str) -> str:
-    return text.translate(_LATEX)
-
-
 def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(text.splitlines()))
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are text. A line break in one starts a line of detail, such as an interval below a mean."""
+    """Cells of text, of which the first in each row names it. `str` gives plain text.
+
+    >>> print(Table(["Structure", "Dice"], [["aorta", "0.950"]], "One case."))
+    Structure  Dice
+    aorta      0.950
+    One case.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
 
     def markdown(self) -> str:
-        rows = [
-            ["<br>".join(map(markdown_text, cell.split("\n"))) for cell in row] for row in (self.header, *self.rows)
-        ]
+        """The table, with its caption below."""
+        rows = [list(map(markdown_text, row)) for row in (self.header, *self.rows)]
         rows.insert(1, [":--", *["--:"] * (len(self.header) - 1)])
         return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{markdown_text(self.caption)}\n"
 
     def latex(self) -> str:
-        def lines(row: Sequence[str]) -> str:
-            parts = zip_longest(*(cell.split("\n") for cell in row), fillvalue="")
-            return "\n".join(" & ".join(map(latex_text, part)) + r" \\" for part in parts)
-
-        return "\n".join(
-            [
-                r"% Needs \usepackage{booktabs}.",
-                r"\begin{table*}",
-                r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
-                rf"\caption{{{latex_text(self.caption)}}}",
-                rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
-                r"\toprule",
-                lines(self.header),
-                r"\midrule",
-                "\n\\addlinespace[2pt]\n".join(map(lines, self.rows)),
-                r"\bottomrule",
-                r"\end{tabular}",
-                "\\end{table*}\n",
-            ]
-        )
+        """One or more floats that fit the page. Comments at the top name the packages that they need."""
+        return latex_table(self.header, self.rows, self.caption)
 
     def __str__(self) -> str:
         rows = [[cell.replace("\n", " ") for cell in row] for row in (self.header, *self.rows)]

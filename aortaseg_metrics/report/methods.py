@@ -1,16 +1,19 @@
 """The methods paragraph, written from the settings that made the results."""
 
-import math
+from collections.abc import Sequence
 
 from .. import __version__
+from ..anatomy.names import SEGMENTS
 from ..config import EvalConfig
 from ..config.catalogue import metric_named
-from ..config.metric_types import CountMetric, DistanceMetric
+from ..config.metric_types import CountMetric, Metric
 from ..errors import format_some
 from ..results import Results
-from ..results.summary import RESAMPLES, SEED
+from ..results.summary import FEWEST_FOR_INTERVAL, RESAMPLES, SEED
+from ..scoring.record import CaseRecord
 from .formats import counted
-from .tables import main_results, spacing_range
+from .lines import penalty_words
+from .tables import headline_results, order_words, paper_metrics, range_of_spacings, spacing_range
 
 _TOOLS = {"monai": "MONAI", "medpy": "MedPy", "deepmind": "DeepMind's surface-distance"}
 _DIRECTIONS = {
@@ -25,56 +28,127 @@ _AVERAGES = {
     "slicewise": "Slice-wise means score each slice across array axis {axis} that holds either mask as a 2D image.",
 }
 _MISSING = {"miss": "were scored as missed", "skip": "were left out"}
+_SKELETONS = {
+    "centreline": "Centrelines were traced by this package and weighted by length.",
+    "thinning": "Centrelines were the skeletons of scikit-image's thinning, counted in voxels.",
+}
+# These have sentences of their own.
+_DESCRIBED = ("hd95", "nsd", "score", "branch_detection_rate", "branch_connected_rate")
 
 
 def methods_text(results: Results) -> str:
-    """One paragraph for a paper. It says only what applies to these results."""
+    """Write the methods paragraph for a paper. It says only what applies to these results.
+
+    Args:
+        results: any results.
+
+    Returns:
+        Plain text.
+
+    >>> import numpy as np, aortaseg_metrics as am
+    >>> methods_text(am.evaluate_case(np.eye(4, dtype=int), np.eye(4, dtype=int), spacing=1))[:64]
+    'Segmentations of 1 case were compared with their references in 2'
+    """
     config = results.config
-    shown = main_results(results, ("score", "nsd", "branch_connected_rate")).config.metrics
-    measures_distances = any(
-        isinstance(metric_named(name), DistanceMetric) or name in ("nsd", "score") for name in config.metrics
-    )
-    sentences = [*_cohort(results), *_preparation(config)]
-    overlaps = [metric for metric in map(metric_named, shown) if isinstance(metric, CountMetric)]
-    definitions = "; ".join(f"{metric.title} = {metric.definition}" for metric in overlaps)
-    sentences.append(f"From the counts of true-positive, false-positive and false-negative voxels: {definitions}.")
+    shown = list(dict.fromkeys([*headline_results(results).config.metrics, *paper_metrics(results)]))
+    measures_distances = any(metric.penalised or metric.name in ("score", "nsd") for metric in config.chosen_metrics)
+    sentences = [*_cohort(results), *_selection(results), *_preparation(config)]
+    sentences += _definitions([metric_named(name) for name in shown if name not in _DESCRIBED], config)
     if measures_distances:
         sentences += _distances(config, shown)
     if any(record.branches for record in results.records):
-        sentences += _branches(config, shown)
+        sentences += _branches(results, shown)
     if "score" in shown:
-        mixed = f", mixed with the branch rate at a weight of {config.score_branch_weight:g}"
-        sentences.append(
-            f"The score is {metric_named('score').definition} with w = {config.score_dice_weight:g} and "
-            f"τ = {config.score_tau_mm:g} mm{mixed if config.score_branch_weight else ''}."
-        )
-    sentences += [*_empty_masks(config, measures_distances), *_means(results)]
+        sentences.append(_score(results))
+    sentences += [*_empty_masks(results, measures_distances), *_means(results)]
     if results.raters is not None:
         sentences.append("A second set of references was scored against the first in the same way, with no clean-up.")
     return " ".join(sentences)
 
 
+def cases_words(records: Sequence[CaseRecord]) -> str:
+    """Such as `12 cases`, or `12 patches of 3 images` where they are known to be cut from their files."""
+    patches = [record for record in records if record.provenance.get("cropped")]
+    if not patches:
+        return counted(len(records), "case")
+    files = {record.provenance.get("file") for record in patches}
+    words = counted(len(patches), "patch", "patches") + ("" if None in files else f" of {counted(len(files), 'image')}")
+    return (
+        words if len(patches) == len(records) else f"{words} and {counted(len(records) - len(patches), 'other case')}"
+    )
+
+
 def _cohort(results: Results) -> list[str]:
-    records = results.records
+    records, run = results.records, results.run
     sizes = {len(record.spacing) for record in records if record.spacing}
     sizes |= {record.masks.grid.ndim for record in records if record.masks}
     space = f" in {' and '.join(f'{size}D' for size in sorted(sizes))}" if sizes else ""
+    cropped = [record.provenance.get("cropped", None if "paths" not in run else False) for record in records]
+    extent = "each patch by itself" if any(cropped) else "as given" if None in cropped else "over the whole image"
     sentences = [
-        f"Segmentations of {counted(len(records), 'case')} were compared with their references{space}, over the "
-        f"whole image, with aortaseg-metrics {results.run.get('version', __version__)}."
+        f"Segmentations of {cases_words(records)} were compared with their references{space}, {extent}, with "
+        f"aortaseg-metrics {run.get('version', __version__)}."
     ]
     if spacing := spacing_range(records):
         sources = sorted({record.spacing_source for record in records if record.spacing_source})
         sentences.append(f"Voxel spacing was {spacing}{f' (source: {format_some(sources)})' if sources else ''}.")
     elif records:
         sentences.append("No voxel spacing was known, so nothing was measured in mm.")
+    if originals := [each.provenance["original_spacing"] for each in records if "original_spacing" in each.provenance]:
+        which = "The masks" if len(originals) == len(records) else f"The masks of {counted(len(originals), 'case')}"
+        sentences.append(
+            f"{which} had been resampled from {range_of_spacings(originals)}, and were scored as resampled."
+        )
     if results.failures:
         sentences.append(f"The results are incomplete: {counted(len(results.failures), 'case')} could not be scored.")
-    if lacking := results.run.get("missing_predictions"):
-        sentences.append(f"References without a prediction ({len(lacking)}) {_MISSING[results.run['missing']]}.")
-    if results.run.get("resample"):
+    if unfinished := run.get("unfinished_folds"):
+        sentences.append(f"Unfinished folds: {format_some(list(unfinished))}.")
+    if lacking := run.get("missing_predictions"):
+        sentences.append(f"References without a prediction ({len(lacking)}) {_MISSING[run['missing']]}.")
+    if run.get("resample"):
         sentences.append("Predictions on another grid were resampled to the reference's by nearest neighbour.")
     return sentences
+
+
+def _selection(results: Results) -> list[str]:
+    run = results.run
+    if "epoch" not in run:
+        return []
+    among = f", the best {run['monitor']} of {counted(len(run['history']), 'validation')}" if run.get("history") else ""
+    return [
+        f"These same cases chose the checkpoint (epoch {run['epoch']}{among}), so the values are optimistic and are "
+        "no test result."
+    ]
+
+
+def _definitions(metrics: Sequence[Metric], config: EvalConfig) -> list[str]:
+    overlaps = "; ".join(f"{each.title} = {each.definition}" for each in metrics if isinstance(each, CountMetric))
+    sentences = [f"From the counts of true-positive, false-positive and false-negative voxels: {overlaps}."]
+    sentences += [f"{each.title} is {each.definition}." for each in metrics if not isinstance(each, CountMetric)]
+    if {"cldice", "centreline_detected"} & {each.name for each in metrics}:
+        sentences.append(_SKELETONS[config.skeleton])
+    return sentences
+
+
+def _score(results: Results) -> str:
+    config = results.config
+    if results.methods.get("score") == 1:
+        formula = "w·Dice + (1 − w) / (1 + HD95/τ) of each structure"
+    else:
+        formula = (
+            "the mean over the reference's structures of Dice × (w + (1 − w) / (1 + HD95/τ)), lowered by the volume "
+            "of labels that the reference lacks"
+        )
+        if any(record.branches for record in results.records):
+            formula += (
+                ", and by two thirds of the root mean square shortfall of that same term in each branch, where what is "
+                "cut off from the trunk counts half"
+            )
+    mixed = f", mixed with the branch rate at a weight of {config.score_branch_weight:g}"
+    return (
+        f"The score is {formula}, with w = {config.score_dice_weight:g} and τ = {config.score_tau_mm:g} mm"
+        f"{mixed if config.score_branch_weight else ''}."
+    )
 
 
 def _preparation(config: EvalConfig) -> list[str]:
@@ -84,7 +158,7 @@ def _preparation(config: EvalConfig) -> list[str]:
         if not config.prediction.startswith("multilabel"):
             rule = f"the largest channel or, for a single channel, {rule}"
         sentences.append(f"Model outputs became labels by {rule}.")
-    if config.prediction_labels == "binary":
+    if config.binary_prediction:
         sentences.append("The prediction was taken as one foreground, against the union of the reference's structures.")
     if config.ignore_label is not None:
         sentences.append(f"Voxels with the reference label {config.ignore_label} were ignored.")
@@ -94,7 +168,7 @@ def _preparation(config: EvalConfig) -> list[str]:
     return [*sentences, clean_up]
 
 
-def _distances(config: EvalConfig, shown: tuple[str, ...]) -> list[str]:
+def _distances(config: EvalConfig, shown: Sequence[str]) -> list[str]:
     own_direction = "pooled" if config.convention == "medpy" else "max"
     direction = config.hd_direction or own_direction
     if config.convention == "deepmind":
@@ -111,8 +185,6 @@ def _distances(config: EvalConfig, shown: tuple[str, ...]) -> list[str]:
         f"Surface distances are exact Euclidean distances in mm {surface}.",
         f"HD95 is {_DIRECTIONS[direction]}, {method}{tool}.",
     ]
-    if "assd" in shown:
-        sentences.append(f"ASSD is {metric_named('assd').definition}.")
     if "nsd" in shown:
         tolerance = config.nsd_tolerance_mm
         sizes = tolerance if isinstance(tolerance, dict) else {"": tolerance}
@@ -121,13 +193,17 @@ def _distances(config: EvalConfig, shown: tuple[str, ...]) -> list[str]:
     return sentences
 
 
-def _branches(config: EvalConfig, shown: tuple[str, ...]) -> list[str]:
-    names, by_label = ", ".join(config.branch_structures), isinstance(config.branches, tuple)
-    source = "found automatically in each reference, as the vessels that leave its trunk"
+def _branches(results: Results, shown: Sequence[str]) -> list[str]:
+    config = results.config
+    names, by_label = ", ".join(config.branch_structures), config.branch_source == "labels"
+    source = (
+        f"found automatically in each reference, as the vessels that leave its trunk (version "
+        f"{results.methods.get('split')} of the split){', and named from their anatomy' * bool(results.vessel_rates)}"
+    )
     if names:
         source = f"the {'' if by_label else 'connected components of the '}reference's {names}"
     rule = f"the same label in the prediction was at least {config.branch_iou:g}"
-    if not by_label or config.prediction_labels == "binary":
+    if not by_label or config.binary_prediction:
         rule = (
             f"the predicted foreground in its neighbourhood was at least {config.branch_iou:g} and the prediction did "
             "not flood that neighbourhood"
@@ -139,25 +215,35 @@ def _branches(config: EvalConfig, shown: tuple[str, ...]) -> list[str]:
     ]
     if "branch_connected_rate" in shown:
         sentences.append("The connected rate counts those that were also joined to the predicted trunk.")
+    if any(part in SEGMENTS for record in results.records for part in record.parts):
+        sentences.append(
+            "The trunk's segments end at the innominate, left subclavian, coeliac and lowest renal arteries; a "
+            "predicted voxel went to the nearest."
+        )
     return sentences
 
 
-def _empty_masks(config: EvalConfig, measures_distances: bool) -> list[str]:
-    choice, distances = config.empty_distance, ""
-    if measures_distances and choice == "skip":
+def _empty_masks(results: Results, measures_distances: bool) -> list[str]:
+    config, distances = results.config, ""
+    if measures_distances and config.empty_distance == "skip":
         distances = " and was left out of the mean distances"
     elif measures_distances:
-        size = "the image's diagonal" if isinstance(choice, str) else f"{choice:g} mm"
-        distances = f", with {'infinity' if choice == math.inf else size} for its distances"
+        distances = f", and for its distances a penalty: {penalty_words(results)}"
     absent = "counted as perfect" if config.count_absent else "was left out of the means"
-    return [f"A structure that was empty in only one mask scored 0 for overlap{distances}; one empty in both {absent}."]
+    missed, present = results.missed
+    return [
+        f"A structure that was empty in only one mask scored 0 for overlap{distances}. One empty in both {absent}.",
+        f"Of the references' {counted(present, 'structure')}, the predictions lacked {missed or 'none'}.",
+    ]
 
 
 def _means(results: Results) -> list[str]:
     config = results.config
-    macro = ", then over the structures that occur in at least one reference (macro mean)"
-    return [
-        f"Means were taken over cases{f' for each structure{macro}' if len(results.structures) > 1 else ''}.",
-        *(_AVERAGES[average].format(axis=config.slice_axis) for average in config.averages),
-        f"Intervals are 95% percentile bootstrap intervals over cases ({RESAMPLES} resamples, seed {SEED}).",
-    ]
+    macro = f"of the structures that occur in at least one reference were taken {order_words(config)}"
+    sentences = [f"Means {macro if len(results.structures) > 1 else 'were taken over cases'}."]
+    sentences += [_AVERAGES[average].format(axis=config.slice_axis) for average in config.averages]
+    if len(results.records) >= FEWEST_FOR_INTERVAL:
+        sentences.append(
+            f"Intervals are 95% percentile bootstrap intervals over cases ({RESAMPLES} resamples, seed {SEED})."
+        )
+    return sentences

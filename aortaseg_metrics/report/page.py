@@ -1,54 +1,72 @@
 """The HTML report: one file that opens offline."""
 
-import base64
-import io
+import datetime
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.image import imsave
 
-from ..errors import InputError
+from ..config.metric_types import CaseMetric
+from ..errors import InputError, format_some
 from ..results import Results
+from ..results.ownership import refuse_foreign
 from ..results.writing import write_whole
-from ..scoring.record import CaseRecord
-from .diagnosis import diagnose
-from .exhibit import Exhibit, exhibits_of
-from .formats import NO_VALUE, Table, counted, latex_text, number
-from .methods import methods_text
+from .callouts import FONT_PX, RING_PX
+from .diagnosis import Diagnosis, diagnose
+from .formats import Table, counted, heading, number
+from .gallery import chart_addresses, featured, pictured, pictures_of
+from .latex import latex_paragraph
+from .lines import PENALISED, PENALTY_MARK, SPREADS, penalty_sentence
+from .methods import cases_words, methods_text
 from .patterns import PATTERNS, Thresholds, ThresholdsLike, load_thresholds
-from .pictures import agreement_image, figure_bytes, panel_figure, panels_of, slices_panel
 from .tables import (
-    beside_rater,
     group_table,
-    heading,
-    main_results,
+    headline_results,
+    main_table,
+    main_tables,
     means_table,
+    order_words,
+    paper_metrics,
+    parts_table,
     rater_table,
     spacing_range,
-    summaries,
-    table_of_summaries,
-    values_by_case,
 )
+from .tiles import tiles_of
+from .training import curve_charts, vessel_history
+from .vessels import faults_of, state_of, unassigned_words, vessel_sentences, vessel_table
 
 # These keep the page small, however many structures, branches or groups a cohort has.
 _MOST_STRUCTURE_ROWS = 15_000
 _MOST_BRANCH_COLUMNS = 40
 _MOST_GROUPS = 30
+_FOLDERS_NAMED = 3
 
 
 def write_report(results: Results, path: str | os.PathLike[str], *, thresholds: ThresholdsLike = None) -> Path:
-    """Write the report to an .html file or into a folder, and return its path.
+    """Write the HTML report.
 
-    `thresholds` changes limits of the diagnosis, such as `good_dice`.
+    Args:
+        results: any results, whatever their metrics.
+        path: an .html file, or a folder for report.html.
+        thresholds: limits of the diagnosis to change, such as `{"good_dice": 0.9}`.
+
+    Returns:
+        The file's path.
+
+    >>> import tempfile, numpy as np, aortaseg_metrics as am
+    >>> results = am.evaluate_case(np.eye(4, dtype=int), np.eye(4, dtype=int), spacing=1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_report(results, folder).name
+    'report.html'
     """
     target = Path(path).expanduser()
     if target.is_dir() or not (target.suffix or target.exists()):
         target /= "report.html"
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report cannot be saved as {target}. End the name in .html, or give a folder.")
+    refuse_foreign(target)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -56,89 +74,132 @@ def write_report(results: Results, path: str | os.PathLike[str], *, thresholds: 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(number=number, heading=heading, counted=counted, no_value=NO_VALUE)
-    page = environment.get_template("report.html").render(_contents(results, load_thresholds(thresholds)))
+    environment.globals.update(
+        number=number, heading=heading, counted=counted, state_of=state_of, unassigned_words=unassigned_words
+    )
+    environment.globals.update(spreads=SPREADS, penalty_mark=PENALTY_MARK, font_px=FONT_PX, ring_px=RING_PX)
+    environment.filters["heading"] = heading
+    contents = _opening(results, target)
+    if results.records:
+        contents |= _contents(results, load_thresholds(thresholds)) | _training(results.run)
+    page = environment.get_template("report.html").render(contents)
     write_whole(target, page.encode(errors="replace"))  # A file's name need not be valid Unicode.
     return target
 
 
-def _contents(results: Results, limits: Thresholds) -> dict[str, Any]:
-    exhibits = exhibits_of(results)
-    diagnosis = diagnose(results, limits, exhibits=exhibits)
-    shown = main_results(results, ("score",))
-    values = values_by_case(shown) if results.records else {}
-    by_record = {id(exhibit.record): exhibit for exhibit in exhibits}
-    cases: list[dict[str, Any]] = [
-        {
-            "id": f"case-{index}",
-            "record": record,
-            "findings": diagnosis.cases[index],
-            "numbers": {name: column[index] for name, column in values.items()},
-            "pictures": _pictures(by_record[id(record)]) if id(record) in by_record else None,
-        }
-        for index, record in enumerate(results.records)
-    ]
-    cases.sort(key=lambda case: case["record"].rank())
-    by_structure, methods = summaries(shown), methods_text(results)
-    groups = [by for by in results.group_names if 1 < len(results.groups(by)) <= _MOST_GROUPS]
+def _opening(results: Results, target: Path) -> dict[str, Any]:
+    run, paths = results.run, results.run.get("paths", {})
+    source = paths.get("prediction") or paths.get("manifest") or target.absolute().parent
     return {
         "results": results,
+        "subject": run.get("model") or "/".join(Path(source).parts[1:][-_FOLDERS_NAMED:]),
+        "date": f"scored {run['date']}" if "date" in run else f"written {datetime.date.today()}",
+        "cohort": cases_words(results.records),
         "spacing": spacing_range(results.records),
+    }
+
+
+def _contents(results: Results, limits: Thresholds) -> dict[str, Any]:
+    diagnosis, shown, methods = diagnose(results, limits), headline_results(results), methods_text(results)
+    cases = _cases(results, shown, diagnosis)
+    groups = [by for by in results.group_names if 1 < len(results.groups(by)) <= _MOST_GROUPS]
+    unasked = [name for name in ("precision", "recall") if name not in paper_metrics(results)]
+    branches = dict.fromkeys([*results.vessel_rates, *(row["branch"] for row in results.branch_rows())])
+    return {
+        "tiles": tiles_of(shown),
+        "order": order_words(results.config),
+        "penalty": penalty_sentence(results),
         "metrics": shown.config.metrics,
-        "overall": by_structure[-1][1] if by_structure else {},
-        "rater_means": rated[1].means if (rated := beside_rater(results)) else {},
         "diagnosis": diagnosis,
         "cases": cases,
         "anchors": {case["record"].name: case["id"] for case in reversed(cases)},
-        "main_table": table_of_summaries(shown, by_structure),
+        "main_tables": main_tables(results),
+        "counts_table": main_table(results, unasked) if unasked else None,
+        "parts_table": parts_table(results),
+        "confusion_table": None,
         "rater_table": rater_table(results),
+        "groups": {by: list(results.groups(by)) for by in groups},
         "group_tables": [group_table(results, by) for by in groups],
         "means_table": means_table(results),
         "structure_table": _structure_table(shown) if len(results.structures) > 1 else None,
-        "branch_columns": _branch_columns(results.records, results.config.branch_structures),
+        "vessel_sentences": vessel_sentences(results),
+        "vessel_table": vessel_table(results),
+        "branch_columns": list(branches)[:_MOST_BRANCH_COLUMNS],
+        "branch_count": len(branches),
+        "diameters": None,
         "methods": methods,
-        "methods_latex": latex_text(methods),
+        "methods_latex": latex_paragraph(methods),
         "patterns": PATTERNS,
         "thresholds": [(key, value, Thresholds.model_fields[key].description) for key, value in limits],
     }
 
 
-def _pictures(exhibit: Exhibit) -> dict[str, Any]:
-    panels, problem = panels_of(exhibit), ""
-    if exhibit.case.image:
-        try:
-            panels.append(slices_panel(exhibit))
-        except (InputError, OSError) as error:  # Saved results can outlive their images.
-            problem = f"No slices: {error}"
-    view, thumbnail = exhibit.views[0], io.BytesIO()
-    imsave(thumbnail, agreement_image(exhibit, view), format="png", origin="lower")
+def _cases(results: Results, shown: Results, diagnosis: Diagnosis) -> list[dict[str, Any]]:
+    """All that the page says of each case, worst first."""
+    metrics = shown.config.chosen_metrics
+    values = {metric.name: _by_case(shown, metric.name) for metric in metrics}
+    unpenalised = {metric.name: _by_case(shown, metric.name, found=True) for metric in metrics if metric.penalised}
+    cases: list[dict[str, Any]] = []
+    for index, record in enumerate(results.records):
+        found = {name: own[index] for name, own in unpenalised.items() if own[index] != values[name][index]}
+        statuses = {*record.parts.values(), *(row["status"] for row in record.rows.values())}
+        found = found if statuses & set(PENALISED) else {}  # Under `count_absent` they differ without a penalty.
+        cases.append(
+            {
+                "id": f"case-{index}",
+                "record": record,
+                "findings": diagnosis.cases[index],
+                "numbers": {name: own[index] + PENALTY_MARK * (name in found) for name, own in values.items()},
+                "found": found,
+                "missed": Results([record], results.config).missed_text,
+                "faults": {fault: format_some(names, 6) for fault, names in faults_of(record).items()},
+            }
+        )
+    cases.sort(key=lambda case: case["record"].rank())
+    drawn = {id(record) for record in pictured(results.records)}
+    in_full = featured(
+        [finding.cases for finding in diagnosis.cohort],
+        shown.case_values("hd95") if "hd95" in values else {},
+        [case["record"].name for case in cases if case["findings"] and id(case["record"]) in drawn],
+    )
+    for rank, case in enumerate(cases, start=1):
+        record = case["record"]
+        full = id(record) in drawn and record.name in in_full
+        if full:
+            in_full.remove(record.name)  # Two patches of one image may share a name.
+        pictures = pictures_of(record, results, full=full, among=len(drawn)) if id(record) in drawn else None
+        case.update(rank=rank, full=full, pictures=pictures)
+    return cases
+
+
+def _by_case(results: Results, metric: str, *, found: bool = False) -> list[str]:
+    """In the order of the records, since two patches of one image may share a name."""
+    terms = results.terms(metric, found=found)
+    assert terms
+    return [number(value, metric) for value in terms.by_case()]
+
+
+def _training(run: Mapping[str, Any]) -> dict[str, Any]:
+    history: Sequence[Mapping[str, Any]] = run.get("history", ())
+    chosen = next((each for each in history if (each["epoch"], each["step"]) == (run["epoch"], run["step"])), None)
+    marks = {f"chosen: epoch {run['epoch']}": chosen} if chosen else {}
     return {
-        "panels": [(panel.title, _data_address(figure_bytes(panel_figure(panel)))) for panel in panels],
-        "thumbnail": _data_address(thumbnail.getvalue()),
-        "size_mm": view.size_mm,
-        "problem": problem,
+        "curves": chart_addresses(curve_charts(history, run.get("monitor", ""), marks)),
+        "vessel_history": vessel_history(history, chosen),
     }
-
-
-def _data_address(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 def _structure_table(shown: Results) -> Table:
     """One row per case and structure that either mask has, from the lowest Dice up."""
-    metrics = [name for name in shown.config.metrics if name in shown.records[0].blank_row]
+    metrics = [metric for metric in shown.config.chosen_metrics if not isinstance(metric, CaseMetric)]
     found = [
         (each.name, *item) for each in shown.records for item in each.rows.items() if item[1]["status"] != "absent"
     ]
     found.sort(key=lambda item: item[2]["dice"])
     rows = [
-        [case, structure, row["status"], *(number(row[name], name) for name in metrics)]
+        [case, structure, row["status"], *(number(row[metric.name], metric.name) for metric in metrics)]
         for case, structure, row in found[:_MOST_STRUCTURE_ROWS]
     ]
-    cut = f"The {len(rows)} of {len(found)} rows with the lowest Dice; cases.csv has all." * (len(rows) < len(found))
-    return Table(["Case", "Structure", "Status", *map(heading, metrics)], rows, cut)
-
-
-def _branch_columns(records: Sequence[CaseRecord], configured: Sequence[str]) -> list[str]:
-    names = dict.fromkeys(branch["branch"] for record in records for branch in record.branches)
-    return list(dict.fromkeys([*(name for name in configured if name in names), *names]))[:_MOST_BRANCH_COLUMNS]
+    cut = f"The {len(rows)} of {len(found)} rows with the lowest Dice; cases.csv has all. " * (len(rows) < len(found))
+    caption = cut + "Where the status is not scored, a distance is the penalty."
+    return Table(["Case", "Structure", "Status", *(heading(metric.name) for metric in metrics)], rows, caption)

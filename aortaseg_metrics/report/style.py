@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,6 +17,13 @@ TEXT_SIZE = 8
 """In points."""
 CHART_INCHES = (3.6, 3.4)
 """As wide as a phone or half a printed page, so that neither shrinks the text."""
+LEGEND_ABOVE: dict[str, Any] = {
+    "loc": "lower center",
+    "bbox_to_anchor": (0.5, 0.95),
+    "ncols": 3,
+    "fontsize": TEXT_SIZE,
+    "frameon": False,
+}
 
 
 def style_chart(axes: "Axes", across: str, up: str) -> None:

@@ -1,157 +1,212 @@
 """The tables of a report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..anatomy.names import SEGMENTS
+from ..config import EvalConfig
 from ..config.catalogue import metric_named
 from ..config.metric_types import BranchMetric
+from ..errors import InputError, format_some
 from ..results import Results
-from ..results.summary import RESAMPLES
-from ..scoring.record import CaseRecord, Row
-from .formats import NO_VALUE, Table, counted, number
+from ..results.means import macro_structures
+from ..scoring.record import CaseRecord
+from .formats import NO_VALUE, Table, counted, heading, number  # noqa: F401
+from .lines import PENALTY_MARK, SPREADS, Line, Spread, lines_of, penalty_sentence, table_of
 
-MAIN_METRICS = ("dice", "hd95", "assd", "precision", "recall", "branch_detection_rate")
 MACRO = "Macro mean"
+# Results with more metrics than this, as from `all`, show no choice of the user's.
+_MOST_CHOSEN = 20
+_PAPER_METRICS = ("dice", "hd95", "assd", "branch_detection_rate")
+_HEADLINE_METRICS = ("dice", "hd95", "assd", "precision", "recall", "branch_detection_rate", "score")
+_MOST_HEADLINE = 8
+_PART_METRICS = ("dice", "hd95", "assd")
 
 
-def main_results(results: Results, extra: Sequence[str] = ()) -> Results:
-    """With the metrics of the main table, less the branch rate where no reference has a branch."""
-    has_branches = any(record.branches for record in results.records)
-    names = [*MAIN_METRICS, *extra]
-    return results.with_metrics(
-        [name for name in names if has_branches or not isinstance(metric_named(name), BranchMetric)]
-    )
+def paper_metrics(results: Results) -> list[str]:
+    """The metrics that were asked for, or the main ones where that was all of them."""
+    return _with_values(results, _PAPER_METRICS if _holds_everything(results) else results.config.metrics)
 
 
-def spacing_range(records: Sequence[CaseRecord]) -> str:
-    """Such as `0.7–0.9 × 0.7–0.9 × 2.5 mm`; empty where no case has a spacing."""
-    spacings = [record.spacing for record in records if record.spacing]
-    axes = [[each[axis] for each in spacings if axis < len(each)] for axis in range(3)]
-    ranges = ["–".join(dict.fromkeys(f"{end(sizes):.3g}" for end in (min, max))) for sizes in axes if sizes]
-    return f"{' × '.join(ranges)} mm" if ranges else ""
+def headline_results(results: Results) -> Results:
+    """With the few metrics that open the report and the terminal's output."""
+    names = [*_HEADLINE_METRICS, *{"max_diameter_error_mm"} & set(results.config.metrics)]
+    if not _holds_everything(results):
+        names = list(dict.fromkeys(["dice", *results.config.metrics, "precision", "recall"]))
+    return results.with_metrics(_with_values(results, names)[:_MOST_HEADLINE])
 
 
-def summaries(results: Results) -> list[tuple[str, dict[str, Row]]]:
-    """Each structure's summary by metric, and the macro mean's last."""
-    rows = results.summary_rows() if results.records else []
-    groups: list[tuple[str, dict[str, Row]]] = []
-    for row in rows:
-        # A structure may itself be called "overall", so a metric that comes again also starts a group.
-        if not groups or groups[-1][0] != row["structure"] or row["metric"] in groups[-1][1]:
-            groups.append((row["structure"], {}))
-        groups[-1][1][row["metric"]] = row
-    return groups
+def _holds_everything(results: Results) -> bool:
+    return len(results.config.metrics) > _MOST_CHOSEN
 
 
-def main_table(results: Results) -> Table:
-    """Per structure and macro: mean ± std, interval and median of the main metrics, n and the empty masks."""
-    shown = main_results(results)
-    return table_of_summaries(shown, summaries(shown))
+def _with_values(results: Results, names: Iterable[str]) -> list[str]:
+    """Less the metrics of a whole case that no case has, such as the branch rate where there is no branch."""
+    held = Results([], results.config).with_metrics(names).config.metrics
+    ratios = [record.ratios for record in results.records]
+    return [name for name in held if any(each.get(name, (1, 1))[1] for each in ratios)] or ["dice"]
 
 
-def table_of_summaries(shown: Results, groups: Sequence[tuple[str, dict[str, Row]]]) -> Table:
-    metrics = [name for name in shown.config.metrics if name in MAIN_METRICS]
-    rates = {row["branch"]: f"{row['detected']} of {row['present']}" for row in shown.branch_summary_rows()}
-    rows = []
-    for index, (name, summary) in enumerate(groups):
-        cells = [_spread(summary[each]) if each in summary else rates.get(name, NO_VALUE) for each in metrics]
-        tally = [str(summary["dice"][status]) for status in ("missed", "spurious", "absent")]
-        rows.append([MACRO if index == len(groups) - 1 else name, str(summary["dice"]["n"]), *cells, *tally])
-    if len(rows) == 2:  # One structure is its own macro mean.
-        rows = [[rows[0][0], *rows[1][1:]]]
-    header = ["Structure", "n", *map(heading, metrics), "Missed", "Spurious", "Absent"]
-    return Table(header, rows, _main_caption(shown))
+def main_table(results: Results, metrics: str | Sequence[str] | None = None, spread: Spread = "std") -> Table:
+    """Make the table for a paper: a line for each structure, and one for the mean over structures.
+
+    Args:
+        results: any results.
+        metrics: the columns. By default those that the results hold; of all metrics, Dice, HD95, ASSD and the
+            branch rate. Those that follow from voxel counts, such as precision, are always there to choose.
+        spread: `std` for mean ± standard deviation, `iqr` for median [IQR], `ci` for mean [95% interval].
+
+    Returns:
+        A table with the methods `latex` and `markdown`.
+
+    >>> import numpy as np, aortaseg_metrics as am
+    >>> ref = np.pad(np.ones((4, 4, 4)), 2)
+    >>> results = am.evaluate_case([ref, np.roll(ref, 1, axis=0)], [ref, ref], spacing=1)
+    >>> main_table(results, ["dice", "hd95"]).rows
+    [['1', '0.875 ± 0.177', '0.50 ± 0.71', '0 of 2']]
+    """
+    if spread not in SPREADS:
+        raise InputError(f"spread is {spread!r}. Choose from {', '.join(SPREADS)}.")
+    return main_tables(results, metrics)[spread]
+
+
+def main_tables(results: Results, metrics: str | Sequence[str] | None = None) -> dict[Spread, Table]:
+    """`main_table` in each spread."""
+    names = EvalConfig(metrics=metrics).metrics if metrics else paper_metrics(results)
+    shown = results.with_metrics(names)
+    if lacking := [name for name in names if name not in shown.config.metrics]:
+        raise InputError(
+            f"the results do not hold {format_some(lacking)}. Score again with it, or choose from "
+            f"{format_some(results.config.metrics, 30)}."
+        )
+    lines = _structure_lines(shown)
+    return {spread: table_of("Structure", lines, names, _main_caption(shown), results, spread) for spread in SPREADS}
+
+
+def _structure_lines(results: Results) -> list[Line]:
+    """One structure is its own macro mean."""
+    *each, overall = lines_of(results, MACRO)
+    return [*each, overall] if len(each) > 1 else [overall._replace(title=each[0].title)]
+
+
+def _main_caption(results: Results) -> str:
+    spacing = spacing_range(results.records)
+    sentences = [
+        f"{counted(len(results.records), 'case')}, {f'voxel spacing {spacing}' if spacing else 'spacing unknown'}."
+    ]
+    if len(results.structures) > 1:
+        sentences.append(f"The macro mean is taken {order_words(results.config)}.")
+    if diverged := results.counts["diverged"]:
+        sentences.append(f"Predictions that held NaN gave {counted(diverged, 'structure')} the worst values.")
+    if results.failures:
+        sentences.insert(0, f"Incomplete: {counted(len(results.failures), 'case')} could not be scored.")
+    return " ".join(sentences)
+
+
+def order_words(config: EvalConfig) -> str:
+    """How values of several structures and cases become one mean."""
+    if config.mean_order == "per_case":
+        return "within each case, then over cases"
+    return "over cases, then over structures; its spread is that of each case's own mean"
+
+
+def parts_table(results: Results) -> Table | None:
+    """The trunk's segments, the trunk and the branches, each scored alone. None where the results hold none."""
+    parts = [metric for metric in results.config.chosen_metrics if isinstance(metric, BranchMetric) and metric.part]
+    if not parts:
+        return None
+    overall, lines = lines_of(results.with_metrics([metric.name for metric in parts]), "")[-1], []
+    for part in (*SEGMENTS, "trunk", "branches"):
+        keys = {name: key for name in _PART_METRICS if overall.summaries.get(key := f"{part}_{name}", {}).get("n")}
+        if keys:
+            statuses = [record.parts[part] for record in results.records if part in record.parts]
+            summaries = {name: overall.summaries[key] for name, key in keys.items()}
+            found = {name: overall.found[key] for name, key in keys.items() if key in overall.found}
+            title = part if part in SEGMENTS else "whole trunk" if part == "trunk" else "all branches"
+            lines.append(Line(title, summaries, found, (len(statuses) - statuses.count("scored"), len(statuses))))
+    names = [name for name in _PART_METRICS if any(name in line.summaries for line in lines)]
+    caption = "Each part alone, in the cases whose reference has it."
+    return table_of("Part", lines, names, caption, results) if lines else None
 
 
 def group_table(results: Results, by: str) -> Table:
-    shown = main_results(results)
-    rows = []
-    for group, part in shown.groups(by).items():
-        summary = summaries(part)[-1][1]
-        rows.append([group, str(len(part.records)), *(_spread(summary[name]) for name in shown.config.metrics)])
-    return Table([by, "Cases", *map(heading, shown.config.metrics)], rows, f"Macro means by {by}.")
+    """A line for each group, and the mean ± standard deviation of the groups' means, as across folds."""
+    shown = results.with_metrics(paper_metrics(results))
+    groups, metrics = shown.groups(by), shown.config.metrics
+    lines = [lines_of(part, f"{name} (n = {len(part.records)})")[-1] for name, part in groups.items()]
+    spread = {name: row | {"median": math.nan} for name, row in shown.group_spread(by).items()}
+    found = {}
+    for name in metrics:
+        if any(name in line.found for line in lines):
+            means = [mean for part in groups.values() if not math.isnan(mean := part.found_means[name])]
+            found[name] = math.fsum(means) / len(means) if means else math.nan, math.nan
+    title = f"Across {len(groups)} {'folds' if by == 'fold' else 'groups'}"
+    lines.append(Line(title, spread, found, shown.missed, sum(line.spurious for line in lines)))
+    return table_of(by, lines, metrics, f"By {by}. The last line is over the groups' means, not over cases.", results)
 
 
 def beside_rater(results: Results) -> list[Results]:
-    """The model's and the second rater's Dice and HD95, on the cases that both have. Empty without a rater."""
+    """The model's and the second rater's Dice and HD95, on the cases that both have. Empty without any."""
     if results.raters is None:
         return []
     sides = results, results.raters
     shared = set.intersection(*({record.name for record in side.records} for side in sides))
     names = ["dice", "hd95"] if all("hd95" in side.config.metrics for side in sides) else ["dice"]
-    return [Results([r for r in side.records if r.name in shared], side.config).with_metrics(names) for side in sides]
+    parts = [Results([record for record in side.records if record.name in shared], side.config) for side in sides]
+    return [part.with_metrics(names) for part in parts] if shared else []
+
+
+def are_alike(model: Results, rater: Results) -> bool:
+    """A binary prediction has one Dice where a rater of the same references has one for each label."""
+    structures = [set(macro_structures(side.records)) for side in (model, rater)]
+    return structures[0] == structures[1] or len(structures[0]) == len(structures[1]) == 1
 
 
 def rater_table(results: Results) -> Table | None:
+    """The model's line of each structure, with the second rater's below it."""
     if not (sides := beside_rater(results)):
         return None
-    names, shared = sides[0].config.metrics, sides[0].records
-    model, rater = map(summaries, sides)
-    rated = dict(rater[:-1])
-    pairs = [(name, summary, rated[name]) for name, summary in model[:-1] if name in rated]
-    pairs += [(MACRO, model[-1][1], rater[-1][1])] if len(pairs) > 1 else []
-    rows = [[name, *(_spread(side[metric]) for metric in names for side in both)] for name, *both in pairs]
-    header = ["Structure", *(f"{heading(name)}, {who}" for name in names for who in ("model", "second rater"))]
+    lines = [
+        (line.title, line._replace(title=f"{line.title}, {who}"))
+        for side, who in zip(sides, ("model", "second rater"), strict=True)
+        for line in _structure_lines(side)
+    ]
+    order = [*(title for title, _ in lines if title != MACRO), MACRO]
     caption = (
-        f"The model and a second set of references, each against the first set, on the {counted(len(shared), 'case')} "
-        "that both have. The second rater's figures are the noise floor: a model that passes them is not shown to be "
-        "more right."
+        "The model and a second set of references, each against the first set, on the "
+        f"{counted(len(sides[0].records), 'case')} that both have. The second rater's figures are the noise floor: a "
+        "model that passes them is not shown to be more right."
     )
-    return Table(header, rows, caption)
+    paired = [line for _, line in sorted(lines, key=lambda item: order.index(item[0]))]
+    return table_of("Structure", paired, sides[0].config.metrics, caption, results)
 
 
 def means_table(results: Results) -> Table:
     """Every mean that the results hold, with its definition."""
-    rows = []
+    rows, penalised = [], False
     for key, column in results.config.columns.items():
-        rows.append([column.label, number(results.means[key], column.metric.name), column.metric.definition])
-    return Table(["Metric", "Mean", "Definition"], rows)
+        mean = number(results.means[key], column.metric.name)
+        if key in results.found_means and mean != NO_VALUE:
+            found = number(results.found_means[key], column.metric.name)
+            mean, penalised = (mean, penalised) if found == mean else (f"{mean}{PENALTY_MARK} ({found})", True)
+        rows.append([column.label, mean, column.metric.definition])
+    caption = f"{PENALTY_MARK} {penalty_sentence(results)} In brackets: over what both have." if penalised else ""
+    return Table(["Metric", "Mean", "Definition"], rows, caption)
 
 
-def values_by_case(results: Results) -> dict[str, list[float]]:
-    """For each metric, each case's mean over the structures of the macro mean."""
-    return {name: list(results.case_values(name).values()) for name in results.config.metrics}
+def spacing_range(records: Sequence[CaseRecord]) -> str:
+    """Such as `0.7–0.9 × 0.7–0.9 × 2.5 mm`; empty where no case has a spacing."""
+    return range_of_spacings([record.spacing for record in records if record.spacing])
+
+
+def range_of_spacings(spacings: Sequence[Sequence[float]]) -> str:
+    axes = [[each[axis] for each in spacings if axis < len(each)] for axis in range(3)]
+    ranges = ["–".join(dict.fromkeys(f"{end(sizes):.3g}" for end in (min, max))) for sizes in axes if sizes]
+    return f"{' × '.join(ranges)} mm" if ranges else ""
 
 
 def badness(values: Any, metric: str) -> Any:
     """Lower is better, whichever way the metric runs."""
     better = metric_named(metric).better
     return -values if better == "higher" else abs(values) if better == "zero" else values
-
-
-def heading(metric: str) -> str:
-    return "Branch rate" if metric == "branch_detection_rate" else metric_named(metric).label
-
-
-def _spread(summary: Row) -> str:
-    def text(key: str) -> str:
-        return number(summary[key], summary["metric"])
-
-    lines = [text("mean") if math.isnan(summary["std"]) else f"{text('mean')} ± {text('std')}"]
-    if not math.isnan(summary["ci_low"]):
-        lines.append(f"[{text('ci_low')}, {text('ci_high')}]")
-    if summary["n"] > 1:
-        lines.append(f"median {text('median')}")
-    if summary["unit"] == "mm" and text("mean_scored") not in (text("mean"), NO_VALUE):
-        lines.append(f"scored {text('mean_scored')}")
-    return "\n".join(lines)
-
-
-def _main_caption(results: Results) -> str:
-    spacing = spacing_range(results.records)
-    sentences = [
-        f"{counted(len(results.records), 'case')}, {f'voxel spacing {spacing}' if spacing else 'spacing unknown'}.",
-        f"Mean ± standard deviation, [95% bootstrap interval of the mean, {RESAMPLES} resamples of cases] and median.",
-        "Missed, spurious and absent count structures that are empty in the prediction, the reference, or both.",
-    ]
-    if len(results.structures) > 1:
-        sentences.append("In the macro row, deviation and median are those of each case's mean over its structures.")
-    counts = results.counts
-    if counts["missed"] + counts["spurious"] + counts["diverged"]:
-        sentences.append("A scored mean leaves out the missed and the spurious.")
-    if counts["diverged"]:
-        sentences.append(f"Predictions that held NaN gave {counted(counts['diverged'], 'structure')} the worst values.")
-    if results.failures:
-        sentences.insert(0, f"Incomplete: {counted(len(results.failures), 'case')} could not be scored.")
-    return " ".join(sentences)

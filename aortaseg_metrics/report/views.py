@@ -1,26 +1,24 @@
 """Ways of looking at a grid: anatomical where it has an affine, and always in true proportions."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.transforms import offset_copy
 from nibabel.orientations import io_orientation
 from numpy.typing import NDArray
 
 from ..engine.grid import Floats, Grid
 from ..engine.masks import ALL_AXES, Box, Mask, permuted
+from .style import TEXT_SIZE  # noqa: F401
 
 # The world axes (RAS) that run across and up, as radiologists view them: the positive end is left, or on top.
 _PLANES = {"Coronal": (0, 2), "Sagittal": (1, 2), "Axial": (0, 1)}
 _ENDS = ("RL", "AP", "SI")
 _MARGIN_MM = 12.0
-_SCALE_BARS_MM = (1, 2, 5, 10, 20, 50, 100)
-_LONGEST_CALLOUT = 26
-TEXT_SIZE = 8
+# A view this many times smaller than the axial one shows a mask end on.
+_END_ON = 2
 
 
 @dataclass(frozen=True)
@@ -50,9 +48,10 @@ class View:
         return int(self.box[axis].stop - self.box[axis].start)
 
     def thickness(self, mask: Mask) -> NDArray[Any]:
-        """How many voxels of `mask` lie behind each pixel. Row 0 is the lowest."""
-        runs, depth = mask.runs(), self.axes[2]
-        rows, columns = (self.grid.shape[axis] for axis in ALL_AXES if axis != depth)
+        """How many voxels of `mask`, which lies in the box, are behind each pixel. Row 0 is on top."""
+        depth = self.axes[2]
+        runs = mask.runs() - np.array([self.box[axis].start for axis in (0, 1, 2, 2)])
+        rows, columns = (self._length(axis) for axis in ALL_AXES if axis != depth)
         if depth == 2:
             counts = np.bincount(runs[:, 0] * columns + runs[:, 1], runs[:, 3] - runs[:, 2], rows * columns)
             return self._upright(counts.reshape(rows, columns))
@@ -63,81 +62,29 @@ class View:
     def largest(self, voxels: NDArray[Any], values: Floats) -> Floats:
         """The largest of the voxels' values behind each pixel, or −1."""
         kept = [axis for axis in ALL_AXES if axis != self.axes[2]]
-        image = np.full([self.grid.shape[axis] for axis in kept], -1.0)
-        np.maximum.at(image, (voxels[:, kept[0]], voxels[:, kept[1]]), values)
+        image = np.full([self._length(axis) for axis in kept], -1.0)
+        np.maximum.at(image, tuple(voxels[:, axis] - self.box[axis].start for axis in kept), values)
         return self._upright(image)
 
     def _upright(self, image: NDArray[Any]) -> NDArray[Any]:
         up, across, _ = self.axes
-        image = image if up < across else image.T
-        return image[self.box[up], self.box[across]][:: self.signs[0], :: self.signs[1]]
+        return (image if up < across else image.T)[:: -self.signs[0], :: self.signs[1]]
 
     def voxels_at(self, depth: int) -> NDArray[np.int64]:
         """(rows, columns, 3): the mask index of each pixel of one slice."""
         indices = [np.arange(side.start, side.stop) for side in self.box]
         indices[self.axes[2]] = np.array([depth])
         voxels = np.stack(np.meshgrid(*indices, indexing="ij"), axis=-1).transpose(*self.axes, 3)
-        return voxels[:: self.signs[0], :: self.signs[1], 0]
+        return voxels[:: -self.signs[0], :: self.signs[1], 0]
 
     def place(self, voxel: Sequence[float] | NDArray[Any]) -> tuple[float, float]:
-        """Where a mask index is drawn, in mm from the lower left corner."""
+        """Where a mask index is drawn, in mm from the upper left corner."""
         y, x = (
             (voxel[axis] - self.box[axis].start + 0.5 if sign > 0 else self.box[axis].stop - 0.5 - voxel[axis])
             * self.grid.spacing[axis]
-            for axis, sign in zip(self.axes, self.signs, strict=False)
+            for axis, sign in zip(self.axes, (-self.signs[0], self.signs[1]), strict=False)
         )
         return float(x), float(y)
-
-    def show(self, axes: Axes, image: NDArray[Any], **style: Any) -> Any:
-        """Draw an image of this view, with the names of its sides and a scale bar around it."""
-        width, height = self.size_mm
-        drawn = axes.imshow(image, origin="lower", extent=(0, width, 0, height), interpolation="nearest", **style)
-        axes.set_axis_off()
-        text: dict[str, Any] = {"color": "0.25", "fontsize": TEXT_SIZE, "annotation_clip": False}
-        text |= {"textcoords": "offset points", "va": "center"}
-        axes.annotate(self.title, (width / 2, height), (0, 19), ha="center", **text)
-        sides = (-1, 0), (1, 0), (0, 1), (0, -1)
-        for end, (x, y) in zip(self.ends, sides, strict=False):
-            place = (1 + x) * width / 2, (1 + y) * height / 2
-            axes.annotate(end, place, (6 * x, 7 * y), ha="center", fontweight="bold", **text)
-        if self.grid.array_spacing:
-            bar = max((mm for mm in _SCALE_BARS_MM if mm <= width / 2), default=width)
-            below = offset_copy(axes.transData, axes.figure.figure, y=-18, units="points")
-            axes.add_artist(Line2D([0, bar], [0, 0], color="0.25", transform=below, clip_on=False))
-            axes.annotate(f"{bar:.3g} mm", (bar, 0), (4, -18), **text)
-        return drawn
-
-    def outline(self, axes: Axes, inside: NDArray[np.bool_], **style: Any) -> None:
-        """Trace the edge of the pixels that are `inside`."""
-        if inside.any():
-            up, across = (self.grid.spacing[axis] for axis in self.axes[:2])
-            y, x = (np.arange(-1, size + 1) + 0.5 for size in inside.shape)
-            limits = axes.axis()
-            axes.contour(x * across, y * up, np.pad(inside, 1), [0.5], **style)
-            axes.axis(limits)
-
-    def call_out(self, axes: Axes, masks: Mapping[str, Mask]) -> None:
-        """Name masks in a column left of the picture, with a line to each."""
-        width, height = self.size_mm
-        points = sorted(((self.place(middle_of(mask)), name) for name, mask in masks.items()), key=lambda p: -p[0][1])
-        step, level = height / max(24, len(points) + 1), height
-        for rank, (point, name) in enumerate(points):
-            level = max(min(point[1], level - step), (len(points) - rank) * step)
-            axes.plot(*point, "o", color="white", mec="0.2", mew=0.5, markersize=2.5, scalex=False, scaley=False)
-            axes.annotate(
-                shortened(name),
-                point,
-                (-0.02 * width, level),
-                ha="right",
-                va="center",
-                fontsize=TEXT_SIZE,
-                parse_math=False,
-                arrowprops={"arrowstyle": "-", "color": "0.2", "linewidth": 0.5, "relpos": (1, 0.5), "shrinkB": 0},
-            )
-
-
-def shortened(name: str) -> str:
-    return name if len(name) <= _LONGEST_CALLOUT else f"{name[: _LONGEST_CALLOUT - 1]}…"
 
 
 def middle_of(mask: Mask) -> NDArray[Any]:
@@ -167,6 +114,15 @@ def box_around(mask: Mask, grid: Grid) -> Box:
     return padded(mask.bounding_box(), grid) if mask else permuted([slice(0, size) for size in grid.shape], ALL_AXES)
 
 
+def two_views(mask: Mask, grid: Grid) -> list[View]:
+    """Coronal and sagittal, unless one of them would look along a long mask. A 2D image has one view."""
+    views = views_of(grid, box_around(mask, grid))
+    areas = [math.prod(view.size_mm) for view in views]
+    if len(views) == 3 and areas[2] > _END_ON * min(areas):
+        del views[areas.index(min(areas))]
+    return views[:2]
+
+
 def views_of(grid: Grid, box: Box) -> list[View]:
     """Coronal, sagittal and axial, along the grid's nearest axes. A 2D image has one view."""
     affine = mask_affine(grid)
@@ -174,7 +130,10 @@ def views_of(grid: Grid, box: Box) -> list[View]:
         first, second, third = grid.mask_axes
         if grid.ndim == 2:
             return [View("Rows down, columns across", grid, box, (second, third, first), (-1, 1), "")]
-        orders = (third, first, second), (third, second, first), (second, first, third)
+        # The longest side is upright, as an aorta would be.
+        up = max((third, second, first), key=lambda axis: (box[axis].stop - box[axis].start) * grid.spacing[axis])
+        one, other = (axis for axis in grid.mask_axes if axis != up)
+        orders = (up, one, other), (up, other, one), (other, one, up)
         return [View(f"Along axis {grid.axes[axes[2]]}", grid, box, axes, (1, 1), "") for axes in orders]
     along = {int(world): (axis, int(sign)) for axis, (world, sign) in enumerate(io_orientation(affine))}
     views = []
