@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from aortaseg_metrics import CATALOGUE, split_branches
+from aortaseg_metrics.anatomy.label_map import NAMED_LABELS
 from aortaseg_metrics.cli import main
 from aortaseg_metrics.io import progress
 from aortaseg_metrics.phantoms import make_phantom
@@ -46,7 +47,7 @@ def test_evaluate_gives_every_metric_a_table_and_a_report(tmp_path, run):
     status, printed = run("evaluate", pred, ref, "--out", out)
     assert status == 0
     assert "3/3" in printed
-    assert "1 HD95 (mm) 2.50 ± 0.00 2.50 3" in printed
+    assert "3 cases mean ± std median Dice 0.875 ± 0.000 0.875 HD95 (mm) 1.25 ± 0.00 1.25" in printed
     cases = cases_in(out)
     assert set(CATALOGUE) <= set(cases)
     assert list(cases.index.unique("case")) == ["001", "'=SUM(A1)", "病例[red]"]
@@ -103,7 +104,7 @@ def test_a_disk_that_fills_stops_the_run_and_keeps_the_finished_cases(tmp_path, 
     write = progress.staged
 
     def write_one_case(path, content):
-        if list(path.parent.glob("*.json")):
+        if list(path.parent.glob("*.npz")):
             raise OSError(28, "No space left on device", str(path))
         return write(path, content)
 
@@ -120,10 +121,36 @@ def test_branches_writes_a_label_map_on_the_masks_grid_and_a_picture(tmp_path, r
     mask = save(tmp_path / "s1_label.mha", phantom.labels, phantom.affine)
     assert run("branches", mask, "--out", tmp_path / "split")[0] == 0
     written = nib.load(tmp_path / "split" / "s1_branches.nii.gz")
-    np.testing.assert_array_equal(written.dataobj, split_branches(phantom.labels, spacing=phantom.spacing))
+    np.testing.assert_array_equal(written.dataobj, split_branches(phantom.labels, affine=phantom.affine))
     np.testing.assert_allclose(written.affine, phantom.affine, atol=1e-4)
     assert written.get_fdata().max() == 1 + len(phantom.branches)
     assert (tmp_path / "split" / "s1_branches.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_branches_converts_a_folder_in_one_numbering(tmp_path, run):
+    masks, out = {}, tmp_path / "named"
+    for seed in (1, 2):
+        phantom = make_phantom(seed, spacing=(2.0, 2.0, 2.5), field_of_view="abdomen")
+        masks[f"s{seed}"] = mask = phantom.mask.astype(np.uint8)
+        mask[0, 0, 0] = mask[-1, 0, 0] = 1
+        save(tmp_path / "masks" / f"s{seed}_label.mha", mask, phantom.affine)
+    save(tmp_path / "masks" / "s3.nii", blocks() * 0)
+    status, printed = run("branches", tmp_path / "masks", "--out", out)
+    assert (status, "1 of 3 have no label map: s3" in printed) == (1, True)
+    assert "2 parts belong to neither the trunk nor a branch" in printed
+    numbers = json.loads((out / "labels.json").read_text())["labels"]
+    table = pd.read_csv(out / "vessels.csv")
+    assert numbers == dict(NAMED_LABELS)
+    for name, mask in masks.items():
+        written, rows = np.asarray(nib.load(out / f"{name}.nii.gz").dataobj), table[table.case == name]
+        np.testing.assert_array_equal(written > 0, mask)
+        assert list(rows.label) == [numbers.get(vessel, numbers["unnamed"]) for vessel in rows.vessel]
+        volumes = rows.groupby("label").volume_ml.sum()
+        np.testing.assert_allclose(volumes, np.bincount(written.ravel())[volumes.index] / 100)
+        assert (out / "pictures" / f"{name}.png").exists()
+    assert run("branches", tmp_path / "masks" / "s2_label.mha", "--named", "--out", tmp_path)[0] == 0
+    assert (tmp_path / "s2_branches.nii.gz").read_bytes() == (out / "s2.nii.gz").read_bytes()
+    assert run("branches", tmp_path / "masks", "--out", tmp_path / "masks")[0] == 2
 
 
 def test_branches_refuses_an_empty_mask_and_never_overwrites_it(tmp_path, run):

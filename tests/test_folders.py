@@ -14,9 +14,8 @@ import pandas as pd
 import pytest
 
 from aortaseg_metrics import InputError, evaluate_case, evaluate_folders, load_results
-from aortaseg_metrics.io import folders
+from aortaseg_metrics.io import folders, progress
 from aortaseg_metrics.phantoms import make_phantom, remove_branch, roughen_wall
-from aortaseg_metrics.scoring.record import PICTURED_CASES
 
 from .test_io_support import AFFINE, blocks, cohort, dice_of, save, score
 
@@ -102,7 +101,7 @@ def test_only_what_changed_is_scored_again(tmp_path, scored):
     assert rescored() == []
     save(ref / "b.nii.gz", blocks(2))
     assert rescored() == ["b"]
-    next((tmp_path / "out" / ".progress").glob("*.json")).write_text('{"key": ')
+    next((tmp_path / "out" / ".progress").glob("*.npz")).write_text('{"key": ')
     assert len(rescored()) == 1
     assert rescored(convention="medpy") == ["a", "b", "c"]
 
@@ -116,14 +115,45 @@ def test_a_changed_data_file_of_the_same_size_and_date_is_noticed(tmp_path):
     assert score(pred, ref, out=tmp_path / "out").means["dice"] == 1
 
 
-def test_the_worst_cases_keep_their_masks_also_when_continued(tmp_path):
-    pred, ref = cohort(tmp_path, "abcdefgh")
-    for name in "ae":
-        save(pred / f"{name}.nii.gz", blocks())
-    for _ in range(2):
-        score(pred, ref, out=tmp_path / "out", workers=3)
-        pictured = [record.name for record in load_results(tmp_path / "out").records if record.masks]
-        assert (pictured, PICTURED_CASES) == (list("bcdfgh"), 6)
+def test_a_continued_run_has_the_same_pictures_without_reading_again(tmp_path, monkeypatch):
+    pred, ref = cohort(tmp_path, "abcd")
+    save(pred / "a.nii.gz", blocks())
+    monkeypatch.setattr(folders, "PICTURED_CASES", 2)
+    read, names = folders.OpenCase.read, []
+    monkeypatch.setattr(folders.OpenCase, "read", lambda case: (names.append(case.files.name), read(case))[1])
+
+    def pictured():
+        names.clear()
+        score(pred, ref, out=tmp_path / "out", workers=1)
+        return {
+            each.name: each.masks.prediction[1].digest()
+            for each in load_results(tmp_path / "out").records
+            if each.masks
+        }
+
+    first = pictured()
+    assert (list(first), names) == (["b", "c"], list("abcd"))
+    assert (pictured(), names) == (first, [])
+    save(pred / "b.nii.gz", blocks())
+    assert (list(pictured()), names) == (["c", "d"], ["b", "d"])
+
+
+def test_progress_of_another_method_is_not_taken(tmp_path, scored, monkeypatch):
+    pred, ref = cohort(tmp_path, "a")
+    score(pred, ref, out=tmp_path / "out")
+    monkeypatch.setattr(progress, "METHOD_VERSION", 0)
+    score(pred, ref, out=tmp_path / "out")
+    assert scored == ["a", "a"]
+
+
+def test_any_case_can_be_read_again(tmp_path):
+    results = score(*cohort(tmp_path))
+    digest = results.records[1].masks.prediction[1].digest()
+    assert folders.reread_case(results, "b").prediction[1].digest() == digest
+    del results.run["files"]  # As the first release saved it.
+    assert folders.reread_case(results, "b").prediction[1].digest() == digest
+    with pytest.raises(InputError, match="not scored from files"):
+        folders.reread_case(results, "z")
 
 
 def test_images_and_a_second_rater(tmp_path):

@@ -108,16 +108,15 @@ def test_resampling_is_itks_nearest_neighbour(tmp_path, ref):
     affine = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.2, 0.05) * [0.53, 1.21, 1.37], [-13.1, 28.3, 2.2])
     labels = np.random.default_rng(0).integers(0, 3, (20, 9, 15), np.uint8)
     path = save(tmp_path / "pred.mha", labels, affine)
-    expected = sitk.Resample(sitk.ReadImage(path), sitk.ReadImage(ref), interpolator=sitk.sitkNearestNeighbor)
     results = score(path, ref, resample=True)
-    for label, mask in results.records[0].masks.prediction.items():
-        np.testing.assert_array_equal(mask.to_array(), sitk.GetArrayFromImage(expected) == label)
+    case = results.records[0].masks
+    grid = save(tmp_path / "grid.mha", np.zeros(case.grid.array_shape, np.uint8), case.grid.affine)
+    expected = sitk.Resample(sitk.ReadImage(path), sitk.ReadImage(grid), interpolator=sitk.sitkNearestNeighbor)
+    for label in (1, 2):
+        np.testing.assert_array_equal(case.prediction[label].to_array(), sitk.GetArrayFromImage(expected) == label)
+        assert case.prediction[label].count * 1.575 == pytest.approx((labels == label).sum() * 0.8786, rel=0.1)
     assert results.run["resample"] is True
-    assert ["resampled" in note or "outside" in note for note in results.records[0].notes] == [True, True]
-
-
-def test_a_prediction_elsewhere_is_not_resampled_to_nothing(tmp_path, ref):
-    assert "wholly outside" in failure_of(score(save(tmp_path / "p.nii", blocks(), np.eye(4)), ref, resample=True))
+    assert ["resampled" in note or "extended" in note for note in results.records[0].notes] == [True, True]
 
 
 def test_the_sform_wins_over_pixdim_and_both_are_reported(tmp_path, pred, caplog):

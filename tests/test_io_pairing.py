@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from aortaseg_metrics import InputError
+from aortaseg_metrics import EvalConfig, InputError
 from aortaseg_metrics.io import manifest as manifests
 from aortaseg_metrics.io.case_list import find_case_list
 
@@ -15,7 +15,7 @@ def paired(folder, predictions, references, missing=None, **others):
         for name in names.split():
             (path := folder / side / name).parent.mkdir(parents=True, exist_ok=True)
             path.touch()
-    return find_case_list({"prediction": folder / "pred", "reference": folder / "ref", **others}, missing, ())
+    return find_case_list({"prediction": folder / "pred", "reference": folder / "ref", **others}, missing, EvalConfig())
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,8 @@ def test_structure_files_must_be_binary_and_on_one_grid(tmp_path):
 
 def test_another_numbering_is_pointed_out(tmp_path):
     pred, ref = save(tmp_path / "p.nii", blocks(1) * 10), save(tmp_path / "r.nii", blocks())
-    assert "set prediction_labels" in score(pred, ref).records[0].notes[0]
+    with pytest.raises(InputError, match="set prediction_labels"):
+        score(pred, ref)
     assert dice_of(score(pred, ref, prediction_labels={1: 10, 2: 20})) == {"1": 0.75, "2": 1}
     with pytest.raises(InputError, match="references hold only 1, 2"):
         score(pred, ref, config="totalsegmentator")
@@ -145,7 +146,7 @@ CLEAN = "case,prediction,reference,centre\n001,pred/a.nii.gz,ref/a.nii.gz,北京
 
 def listed(folder, text, **folders):
     (folder / "cases.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return find_case_list({"manifest": folder / "cases.csv", **folders}, None, ()).cases
+    return find_case_list({"manifest": folder / "cases.csv", **folders}, None, EvalConfig()).cases
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import os
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,8 @@ def test_the_files_are_plain_and_strict(tmp_path, results):
         "summary.json",
     ]
     summary = json.loads((tmp_path / "summary.json").read_text(), parse_constant=pytest.fail)
-    assert (summary["format_version"], summary["complete"], summary["means"]["hd95"]) == (1, False, "inf")
+    assert (summary["format_version"], summary["complete"], summary["means"]["hd95"]) == (2, False, "inf")
+    assert date.fromisoformat(summary["run"]["date"]) <= date.today()
     assert summary["settings"] == results.config.to_dict()
     assert summary["versions"]["numpy"] == np.__version__
     assert summary["groups"]["fold"]["0"]["means"]["dice"] == results.cases.dice[0]
@@ -92,7 +94,7 @@ def test_a_failed_save_leaves_the_earlier_results(tmp_path, results, monkeypatch
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("summary.json", '{"format_version": 2}', "format version 2.*Upgrade"),
+        ("summary.json", '{"format_version": 99}', "format version 99.*Upgrade"),
         ("summary.json", '{"metric_per_case": []}', "another tool's"),
         ("summary.json", None, "no finished results"),
         ("records.npz", "PK\x03\x04", "damaged"),

@@ -41,6 +41,28 @@ def test_a_foreign_file_stops_evaluate_before_any_work(tmp_path, capsys, name, t
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("report gone --out paper.html", "paper.html"),
+        ("report gone --table table.tex", "table.tex"),
+        ("compare gone gone --out table.csv", "table.csv"),
+        ("sweep gone gone --out .", "sweep.png"),
+        ("branches ref/a.nii.gz", "a_branches.png"),
+        ("branches ref --out pred", "pred/a.nii.gz"),
+        ("branches ref --out .", "labels.json"),
+    ],
+)
+def test_every_command_looks_before_it_works(tmp_path, monkeypatch, capsys, command, name):
+    cohort(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    Path(name).write_text("mine")
+    before = contents(tmp_path)
+    assert main(command.split()) == 2
+    assert "would be replaced" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
 def test_foreign_files_that_are_not_in_the_way_stay(tmp_path):
     pred, ref = cohort(tmp_path)
     for name in ("report.html", ".download.partial"):

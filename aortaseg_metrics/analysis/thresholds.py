@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,18 @@ from matplotlib.figure import Figure
 
 from ..config import ConfigLike, EvalConfig, load_config
 from ..config.catalogue import metric_named
-from ..errors import InputError, format_some, naming_case
-from ..inputs.alignment import Geometry, placement
+from ..errors import InputError, format_some
 from ..inputs.batches import samples_of
-from ..inputs.channels import Reference, read_prediction
-from ..io.case_files import CaseFiles, OpenCase
+from ..io.case_files import CaseFiles
 from ..io.case_list import find_case_list
-from ..io.volumes import read_channels
-from ..report.formats import Table, counted, number
-from ..report.pictures import BLUE, GREEN, VERMILION, figure_bytes, style_chart
-from ..report.tables import badness, heading
-from ..report.views import TEXT_SIZE
+from ..io.folders import attempted, open_cases
+from ..io.nnunet import nnunet_file, with_dataset
+from ..io.pairing import stem_of
+from ..report.formats import Table, counted, heading, number
+from ..report.style import BLUE, GREEN, TEXT_SIZE, VERMILION, figure_bytes, style_chart
+from ..report.tables import badness
 from ..results import Results
-from ..results.writing import write_csv, write_whole
+from ..results.writing import csv_bytes, write_files
 from ..scoring import score_case
 from ..scoring.case import Case, with_plain_labels
 from ..scoring.record import COUNT_COLUMNS, CaseRecord
@@ -78,9 +78,8 @@ class Sweep:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write sweep.csv and sweep.png."""
-        target = Path(folder).expanduser()
-        write_csv(target / "sweep.csv", self._rows())
-        write_whole(target / "sweep.png", figure_bytes(self.figure()))
+        table, picture = sweep_paths(folder)
+        write_files({table: csv_bytes(self._rows()), picture: figure_bytes(self.figure())})
 
     def _rows(self) -> list[dict[str, Any]]:
         return [
@@ -105,13 +104,20 @@ class Sweep:
             lines.append(f"Left out, for want of a prediction: {format_some(left_out)}.")
         if unmatched := best.run.get("unmatched_predictions"):
             lines.append(f"Not scored, for want of a reference: {format_some(unmatched)}.")
+        if unused := best.run.get("unused_files"):
+            lines.append(f"Not scored, since they belong to no case: {format_some(unused, 6)}.")
+        lines += [f"{fold}: {why}." for fold, why in best.run.get("unfinished_folds", {}).items()]
         lines += [f"Incomplete: {reason}" for reason in self.failures.values()]
         return str(Table(["Threshold", *map(heading, metrics), ""], rows, "\n".join(lines)))
 
 
+def sweep_paths(folder: str | os.PathLike[str]) -> list[Path]:
+    return [Path(folder).expanduser() / name for name in ("sweep.csv", "sweep.png")]
+
+
 def sweep_thresholds(
     pred: Any,
-    ref: Any,
+    ref: Any = None,
     *,
     thresholds: Sequence[float] | None = None,
     best_by: str = "score",
@@ -126,12 +132,28 @@ def sweep_thresholds(
     Args:
         pred, ref: arrays or lists of them, as for `evaluate_case`; or paths, as for `evaluate_folders`. `pred` holds
             the foreground's probability, unless the config declares logits or several independent channels.
+            Of an nnU-Net folder, the .npz files are read, and each structure's channel is thresholded by itself.
         thresholds: probabilities between 0 and 1; by default 0.05 to 0.95 in steps of 0.05.
         best_by: the metric whose mean picks the best threshold.
         spacing, affine: for arrays.
         missing: for folders: "miss" or "skip", as for `evaluate_folders`.
+        config, settings: as for `evaluate_case`.
+
+    Returns:
+        The results at each threshold, and the best one.
+
+    >>> import numpy as np
+    >>> reference = np.zeros((8, 8, 8), bool)
+    >>> reference[2:6, 2:6, 2:6] = True
+    >>> sweep_thresholds(0.1 + 0.3 * reference, reference, thresholds=[0.05, 0.2, 0.6], spacing=1).best_threshold
+    0.2
     """
-    base = load_config(config, **settings)
+    base, files, run = load_config(config, **settings), [], {}
+    if isinstance(pred, str | os.PathLike) and isinstance(ref, str | os.PathLike | None):
+        if spacing is not None or affine is not None:
+            raise InputError("files take their spacing from their headers. Leave out spacing and affine.")
+        cohort = find_case_list({"prediction": pred, "reference": ref}, missing, base)
+        (files, base), run = _with_nnunet_probabilities(cohort.cases, cohort.config), cohort.record
     base = load_config(
         base,
         metrics=[*_METRICS, best_by],
@@ -147,17 +169,18 @@ def sweep_thresholds(
         raise InputError("there are no thresholds to sweep. Give some between 0 and 1, or leave them out.")
     at_each = [each for _, each in configs]
 
-    cases, failures, run = [], {}, {}
-    if isinstance(pred, str | os.PathLike) and isinstance(ref, str | os.PathLike):
-        if spacing is not None or affine is not None:
-            raise InputError("files take their spacing from their headers. Leave out spacing and affine.")
-        cohort = find_case_list({"prediction": pred, "reference": ref}, missing, base.structures or ())
-        run = cohort.record
-        for files in cohort.cases:
-            try:
-                cases.append(_scored(_read_files(files, at_each), at_each))
-            except InputError as error:
-                failures[files.name] = str(error)
+    cases, failures = [], {}
+    if files:
+        for name, opened in open_cases(files, at_each[0], resample=False).items():
+            found = (
+                opened
+                if isinstance(opened, str)
+                else attempted(name, partial(_scored, opened.read_under(at_each), at_each))
+            )
+            if isinstance(found, str):
+                failures[name] = found
+            else:
+                cases.append(found)
         if not cases:
             raise InputError(next(iter(failures.values())))
     else:
@@ -167,7 +190,8 @@ def sweep_thresholds(
     if len(configs) > 1 and all(_counts(records[0]) == _counts(records[-1]) for records in cases):
         raise InputError(
             f"every threshold from {configs[0][0]:g} to {configs[-1][0]:g} gives the same masks, so the predictions "
-            "seem to be labels. Pass the probabilities, as floats from 0 to 1, from before they are thresholded."
+            "seem to be labels. Pass the probabilities, as floats from 0 to 1, from before they are thresholded. "
+            "nnU-Net saves them with --npz in training, and with --save_probabilities in prediction."
         )
     results = {
         threshold: Results([records[at] for records in cases], each, failures=failures, run=run).check_labels()
@@ -176,24 +200,18 @@ def sweep_thresholds(
     return Sweep(results, best_by, _best(results, best_by))
 
 
-def _read_files(files: CaseFiles, configs: Sequence[EvalConfig]) -> Iterator[Case]:
-    """The case under each config. Inflating a file costs far more than a threshold, so its voxels are kept."""
-    opened = OpenCase(files, configs[0])
-    yield (first := opened.read())
-    *references, header = opened.headers
-    affine = first.grid.affine
-    if first.soft is None or affine is None or any(each.channels > 1 for each in references):
-        # Labels, a folder of one file per structure, or a reference in channels.
-        yield from (OpenCase(files, config).read() for config in configs[1:])
-        return
-    first = replace(first, soft=None)
-    place = placement(header, Geometry(first.grid.array_shape, affine))
-    assert place
-    channels = place.of_channels(read_channels(header))
-    for config in configs[1:]:
-        with naming_case(files.name):
-            masks = read_prediction(channels, Reference(first.reference), config).masks
-        yield replace(first, prediction=masks)
+def _with_nnunet_probabilities(cases: list[CaseFiles], config: EvalConfig) -> tuple[list[CaseFiles], EvalConfig]:
+    """Where nnU-Net has saved probabilities beside its masks, they take their place. Each structure has a channel."""
+    saved = {
+        case.name: case.prediction.with_name(f"{stem_of(case.prediction)}.npz") for case in cases if case.prediction
+    }
+    first = next(filter(Path.exists, saved.values()), None)
+    if first is None:
+        return cases, config
+    if dataset := nnunet_file(first.parent, "dataset.json"):
+        config = with_dataset(config, dataset)
+    replaced = [replace(case, prediction=saved.get(case.name)) for case in cases]
+    return replaced, load_config(config, prediction="multilabel_probabilities")
 
 
 def _scored(cases: Iterator[Case], configs: Sequence[EvalConfig]) -> list[CaseRecord]:

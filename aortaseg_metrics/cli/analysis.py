@@ -12,6 +12,14 @@ def report(
     results: Annotated[Path, typer.Argument(help="A folder that evaluate wrote.")],
     out: Annotated[Path | None, typer.Option(help="The HTML file. By default report.html in RESULTS.")] = None,
     table: Annotated[Path | None, typer.Option(help="Also save the main table, as .md, .tex or .txt.")] = None,
+    metrics: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="The table's columns, such as dice,hd95,nsd. By default those scored."),
+    ] = None,
+    spread: Annotated[
+        str,
+        typer.Option(metavar="std|iqr|ci", help="The table's cells: mean ± std, median [IQR] or mean [95% interval]."),
+    ] = "std",
     limit: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="Change a threshold of the diagnosis, such as good_dice=0.9."),
@@ -22,18 +30,22 @@ def report(
     from ..report.page import write_report
     from ..report.patterns import load_thresholds
     from ..report.tables import main_table
+    from ..results.ownership import refuse_foreign
     from ..results.store import load_results
 
     thresholds = load_thresholds(
         {key.strip(): value for key, _, value in (each.partition("=") for each in limit or ())}
     )
     table = table and table_path(table)
-    loaded = load_results(results)
     folder = results.expanduser()
-    written = write_report(loaded, out or (folder.parent if folder.is_file() else folder), thresholds=thresholds)
+    page = (out or (folder.parent if folder.is_file() else folder)).expanduser()
+    refuse_foreign(page / "report.html" if page.is_dir() else page, *filter(None, [table]))
+    loaded = load_results(results)
+    tables = [main_table(loaded, metrics, spread)] if table else []
+    written = write_report(loaded, page, thresholds=thresholds)
     typer.echo(f"Report: {written}")
     if table:
-        write_tables(table, [main_table(loaded)])
+        write_tables(table, tables)
         typer.echo(f"Table: {table}")
 
 
@@ -47,7 +59,11 @@ def compare(
 ) -> None:
     """Compare models case by case: paired differences, Wilcoxon tests and mean ranks."""
     from ..analysis.comparison import compare as compare_runs
+    from ..report.formats import table_path
+    from ..results.ownership import refuse_foreign
 
+    if out:
+        refuse_foreign(table_path(out, ".csv"))
     comparison = compare_runs(results, metrics=metrics, structure=structure)
     typer.echo(str(comparison))
     if out:
@@ -55,8 +71,12 @@ def compare(
 
 
 def sweep(
-    pred: Annotated[Path, typer.Argument(help="A probability map, or a folder of them.")],
-    ref: Annotated[Path, typer.Argument(help="The reference, or a folder of references.")],
+    pred: Annotated[
+        Path, typer.Argument(help="A probability map, a folder of them, or an nnU-Net folder with .npz files.")
+    ],
+    ref: Annotated[
+        Path | None, typer.Argument(help="The reference, or a folder of them. Optional for an nnU-Net model.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for sweep.csv and sweep.png.")] = None,
     config: Annotated[str | None, typer.Option(help="A YAML file, an nnU-Net dataset.json or a preset.")] = None,
     thresholds: Annotated[
@@ -68,8 +88,11 @@ def sweep(
     ] = None,
 ) -> None:
     """Score probability maps at a range of thresholds, and name the best."""
-    from ..analysis.thresholds import sweep_thresholds
+    from ..analysis.thresholds import sweep_paths, sweep_thresholds
+    from ..results.ownership import refuse_foreign
 
+    if out:
+        refuse_foreign(*sweep_paths(out))
     try:
         levels = None if thresholds is None else [float(each) for each in thresholds.split(",")]
     except ValueError:

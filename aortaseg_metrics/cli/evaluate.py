@@ -1,18 +1,24 @@
-"""`aortaseg-metrics evaluate`."""
+"""The commands that write a folder of results: `evaluate` and `merge`."""
 
 import sys
+from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from ..errors import format_some
+from ..errors import InputError, format_some
 from .options import Config, Settings, parse_settings
+
+if TYPE_CHECKING:
+    from ..results import Results
 
 INCOMPLETE = 1
 REPORT = "report.html"
+Out = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for the results.")]
+Report = Annotated[bool, Option(help=f"Write {REPORT}.")]
 
 
 class Missing(StrEnum):
@@ -21,10 +27,15 @@ class Missing(StrEnum):
 
 
 def evaluate(
-    pred: Annotated[Path | None, Argument(metavar="PRED", help="The predictions: a folder, or one file.")] = None,
-    ref: Annotated[Path | None, Argument(metavar="REF", help="The references: a folder, or one file.")] = None,
+    pred: Annotated[
+        Path | None, Argument(metavar="PRED", help="The predictions: a folder, one file, or an nnU-Net model folder.")
+    ] = None,
+    ref: Annotated[
+        Path | None,
+        Argument(metavar="REF", help="The references: a folder, or one file. Optional for an nnU-Net model."),
+    ] = None,
     *,
-    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for the results.")],
+    out: Out,
     config: Config = None,
     metrics: Annotated[
         str | None, Option(metavar="NAMES", help="Such as dice,hd95,assd. By default the config's, or else all.")
@@ -37,14 +48,14 @@ def evaluate(
         Missing | None, Option(help="Score references without a prediction as missed, or leave them out.")
     ] = None,
     resample: Annotated[
-        bool, Option("--resample", help="Bring predictions on another grid onto the reference's.")
+        bool, Option("--resample", help="Score predictions that lie on another grid than the reference's.")
     ] = False,
     images: Annotated[Path | None, Option(metavar="DIR", help="The CTs, for the report's pictures.")] = None,
     raters: Annotated[Path | None, Option(metavar="DIR", help="A second rater's masks, as the noise floor.")] = None,
     workers: Annotated[
         int | None, Option(metavar="N", help="How many cases run at once. By default one per core, up to 8.")
     ] = None,
-    report: Annotated[bool, Option(help=f"Write {REPORT}.")] = True,
+    report: Report = True,
 ) -> None:
     """Score predictions against their references.
 
@@ -53,18 +64,13 @@ def evaluate(
     """
     from ..config import load_config
     from ..io.folders import evaluate_folders
-    from ..io.progress import claimed
-    from ..results.ownership import refuse_foreign
-    from ..results.writing import remove_if_ours
-    from .terminal import print_results, showing_progress
+    from .terminal import showing_progress
 
     chosen = load_config(config, **parse_settings(settings))
     if metrics is not None or "metrics" not in chosen.model_fields_set:
         chosen = load_config(chosen, metrics="all" if metrics is None else metrics)
     out = out.expanduser()
-    if report:
-        refuse_foreign(out / REPORT)
-    with claimed(out):
+    with _claimed(out, report=report):
         with showing_progress() as progress:
             results = evaluate_folders(
                 pred,
@@ -79,12 +85,56 @@ def evaluate(
                 workers=workers,
                 progress=progress,
             )
-        remove_if_ours(out / REPORT)  # An earlier run's would contradict the new tables.
-        if report and results.records:
-            from ..report.page import write_report
+        _write_report(results, out, wanted=report)
+    _conclude(results, out, report=report)
 
-            write_report(results, out / REPORT)
-    if results.records:  # After the files, since a closed pipe ends the program here.
+
+def merge(
+    results: Annotated[list[Path], Argument(metavar="DIR...", help="Two or more folders of saved results.")],
+    out: Out,
+    report: Report = True,
+) -> None:
+    """Join saved results, such as those of folds or of a cluster's jobs.
+
+    Each case gets the folder that it came from as its group `source`. Different settings, or one case twice, are
+    refused.
+    """
+    from ..results.merging import merge_results
+    from ..results.store import save_results
+
+    out = out.expanduser()
+    if any(out.resolve() == (each.parent if each.is_file() else each).expanduser().resolve() for each in results):
+        raise InputError(f"--out is {out}, whose own results would be replaced. Give a new folder.")
+    merged = merge_results(results)
+    with _claimed(out, report=report):
+        save_results(merged, out)
+        _write_report(merged, out, wanted=report)
+    _conclude(merged, out, report=report)
+
+
+def _claimed(out: Path, *, report: bool) -> AbstractContextManager[None]:
+    from ..io.progress import claimed
+    from ..results.ownership import refuse_foreign
+
+    refuse_foreign(*[out / REPORT] * report)
+    return claimed(out)
+
+
+def _write_report(results: "Results", out: Path, *, wanted: bool) -> None:
+    from ..results.writing import remove_if_ours
+
+    remove_if_ours(out / REPORT)  # An earlier run's would contradict the new tables.
+    if wanted and results.records:
+        from ..report.page import write_report
+
+        write_report(results, out / REPORT)
+
+
+def _conclude(results: "Results", out: Path, *, report: bool) -> None:
+    """Call it once the files are written, since a closed pipe ends the program here."""
+    from .terminal import print_results
+
+    if results.records:
         print_results(results)
     print(f"The results are in {out}." + (f" Open {out / REPORT}" if report and results.records else ""))
     failed = list(results.failures)

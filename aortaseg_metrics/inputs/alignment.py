@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.orientations import io_orientation
 
 from ..engine.grid import Floats, Grid
 from ..engine.masks import Mask, Shape, permuted
@@ -15,8 +16,8 @@ from ..errors import InputError, format_mm, format_shape
 _STEP_TOLERANCE_MM = 2e-3
 _STEP_TOLERANCE_VOXELS = 0.01
 _ORIGIN_TOLERANCE_VOXELS = 0.1
-# Resampling moves the centre of a field of view by less than this.
-_CENTRE_TOLERANCE_VOXELS = 2
+# Resampling changes the centre and the size of a field of view by less than this.
+_FIELD_TOLERANCE_VOXELS = 2
 # Two masks of one scan have at least this share of the smaller field of view in common.
 _LEAST_SHARED_FIELD = 0.5
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -35,8 +36,9 @@ class Geometry:
 
     @property
     def extent_mm(self) -> Floats:
-        """The size of the field of view along each of three axes."""
-        return np.asarray(voxel_sizes(self.affine) * self.mask_shape[::-1], np.float64)
+        """The size of the field of view from left to right, back to front and foot to head."""
+        sizes = voxel_sizes(self.affine) * self.mask_shape[::-1]
+        return np.asarray(sizes[np.argsort(io_orientation(self.affine)[:, 0])], np.float64)
 
     def grid(self) -> Grid:
         return Grid.from_affine(self.shape, self.affine, (2, 1, 0) if len(self.shape) == 3 else (0, 2, 1))
@@ -116,7 +118,8 @@ def header_fault(prediction: Geometry, reference: Geometry) -> str | None:
     same_voxels = sorted(prediction.mask_shape) == sorted(reference.mask_shape)
     steps = [voxel_sizes(each.affine) for each in (prediction, reference)]
     centres = [apply_affine(each.affine, np.subtract(each.mask_shape[::-1], 1) / 2) for each in (prediction, reference)]
-    off_centre = np.linalg.norm(centres[0] - centres[1]) > _CENTRE_TOLERANCE_VOXELS * np.max(steps)
+    tolerance_mm = _FIELD_TOLERANCE_VOXELS * np.max(steps)
+    off_centre = np.linalg.norm(centres[0] - centres[1]) > tolerance_mm
     unit = [np.allclose(each, 1) for each in steps]
     lost = (
         "The {}'s header seems lost: its affine has no origin and no direction, as np.eye(4) has. "
@@ -129,6 +132,12 @@ def header_fault(prediction: Geometry, reference: Geometry) -> str | None:
     mirrored = placement(Geometry(prediction.shape, _LPS_TO_RAS @ prediction.affine), reference)
     if mirrored and mirrored.is_identity(reference):
         return "One of them was saved with an LPS affine in place of RAS. Save it again with its image's affine."
+    sizes = np.array([prediction.extent_mm, reference.extent_mm])
+    if same_voxels and np.ptp(sizes, axis=0).max() > _FIELD_TOLERANCE_VOXELS * min(map(max, steps)):
+        return (
+            f"The same numbers of voxels cover {format_mm(sizes[0])} mm and {format_mm(sizes[1])} mm, so one has the "
+            "wrong spacing, or swapped axes. Save it again with its image's affine and order of axes."
+        )
     if max(_share_within(prediction, reference), _share_within(reference, prediction)) < _LEAST_SHARED_FIELD:
         return (
             "By their headers, the two fields of view barely overlap. Check that both are of one scan, and were "

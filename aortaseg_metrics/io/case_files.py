@@ -1,252 +1,253 @@
 """From the files of one case to its masks on one grid."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ..config import ANY, EvalConfig, Label
 from ..engine.masks import Mask
-from ..engine.scan import NotALabelError
-from ..errors import InputError, format_some, naming_case
-from ..inputs.alignment import Geometry, Placement, count_outside, difference, enclosing, placement, resampled
-from ..inputs.channels import Reference, read_prediction, read_reference
+from ..engine.scan import Array, NotALabelError
+from ..errors import InputError, format_mm, format_shape, format_some, naming_case
+from ..inputs.alignment import Geometry, placement, resampled, resampled_channels
+from ..inputs.channels import Prediction, Reference, read_prediction, read_reference
 from ..scoring.case import Case, Masks, SoftSum
-from .header import Header, Segment
-from .naming import config_names, segment_keys, wanted_labels
-from .pairing import name_of, structure_files
-from .volumes import open_volume, read_channels, read_labels, reading
+from .common_grid import common_grid, widened, with_shared_forms
+from .header import Header
+from .naming import Keys, Vocabulary, segment_keys
+from .nnunet_probabilities import is_nnunet_probabilities, open_nnunet_probabilities
+from .sides import Side, joined
+from .volumes import open_volume, read_channels, reading
+
+# A reference whose diagonal is below this share of the run's largest is taken for a crop.
+_CROP_SHARE = 0.5
 
 
 @dataclass(frozen=True)
 class CaseFiles:
-    """Each side is a file, or a folder with one file per structure. Without a prediction, all is missed.
-
-    Attributes:
-        expected: the structure files of the other predictions, by which a missing one's structures are named too.
-    """
+    """Each side is a file, or a folder with one file per structure. Without a prediction, all is missed."""
 
     name: str
     prediction: Path | None
     reference: Path
     image: Path | None = None
     groups: Mapping[str, str] = field(default_factory=dict)
-    expected: tuple[str, ...] = ()
-
-
-class _Side:
-    """The headers of a prediction or a reference, by structure for a folder, and what was noticed in them."""
-
-    def __init__(self, path: Path | None, config: EvalConfig, *, prediction: bool) -> None:
-        self.role = "prediction" if prediction else "reference"
-        self.wanted = wanted_labels(config, prediction=prediction)
-        self.is_folder = path is not None and path.is_dir()
-        self.notes: list[str] = []
-        files = {} if path is None else self._chosen_files(path, config) if self.is_folder else {path: []}
-        self.keys = {open_volume(file): keys for file, keys in files.items()}
-        self.headers = list(self.keys)
-        self.notes += [note for header in self.headers for note in header.notes]
-
-    @property
-    def segments(self) -> Sequence[Segment]:
-        return self.headers[0].segments if self.headers and not self.is_folder else ()
-
-    @property
-    def file_names(self) -> list[str]:
-        return [str(key) for keys in self.keys.values() for key in keys]
-
-    def _chosen_files(self, folder: Path, config: EvalConfig) -> dict[Path, list[Label]]:
-        """TotalSegmentator writes over a hundred files, of which a config needs a few."""
-        labels = {label for each in self.wanted.values() for label in each}
-        chosen: dict[Path, list[Label]] = {}
-        files = structure_files(folder)
-        for file in files:
-            name = name_of(file)
-            own: Label = int(name) if name.isdecimal() else name
-            keys: list[Label] = [*config_names([name], self.wanted)]
-            if keys or config.structures is None or labels & {ANY, own}:
-                chosen[file] = keys or [own]
-        if not chosen:
-            held = format_some([file.name for file in files], 6) or "no mask"
-            raise InputError(
-                f"the {self.role} is the folder {folder}, which holds {held}. Name each file after its structure"
-                + (f": {format_some(list(self.wanted))}." if self.wanted else ".")
-            )
-        found = [key for keys in chosen.values() for key in keys]
-        if repeated := [file for file, keys in chosen.items() if found.count(keys[0]) > 1]:
-            raise InputError(f"several files stand for one structure: {format_some(repeated)}. Keep one.")
-        if lacking := [name for name, own in self.wanted.items() if not {name, *own} & {ANY, *found}]:
-            self.notes.append(f"its folder has no file for {format_some(lacking)}, taken as empty.")
-        return chosen
 
 
 class OpenCase:
-    """A case whose headers are read and whose grids agree."""
+    """A case whose headers are read and whose grids agree.
+
+    Attributes:
+        target: the grid on which it is scored.
+    """
 
     def __init__(self, files: CaseFiles, config: EvalConfig, *, resample: bool = False) -> None:
-        self._files, self._config, self._resample = files, config, resample
+        self.files, self._config = files, config
+        self._vocabulary: Vocabulary | None = None
         with naming_case(files.name):
-            self._reference = _Side(files.reference, config, prediction=False)
-            self._prediction = _Side(files.prediction, config, prediction=True)
-            self.headers = [*self._reference.headers, *self._prediction.headers]
-            self._target = self._common_grid()
-            with reading(self.headers[0].path):
-                self._grid = self._target.grid()
-            self._places = {header: self._place(header) for header in self.headers}
+            true = self._reference = Side(files.reference, config, prediction=False)
+            source: Path | Header | None = files.prediction
+            if files.prediction and is_nnunet_probabilities(files.prediction):
+                source = open_nnunet_probabilities(files.prediction, true.opened[0], config)
+            predicted = self._prediction = Side(source, config, prediction=True)
+            if not (true.headers or predicted.headers):
+                true.headers = true.opened[:1]
+            anchor, *others = [*true.headers, *predicted.headers]
+            with reading(anchor.path):
+                anchor.grid()  # Refuses shear.
+            self._headers = with_shared_forms(anchor, others)
+            self._note_forms([anchor, *others])
+            true.headers, predicted.headers = self._headers[: len(true.headers)], self._headers[len(true.headers) :]
+            self.target = common_grid(true.headers, predicted.headers, resample=resample)
+        self._is_enlarged = bool(predicted.headers) and self.target.shape != anchor.shape
 
     @property
     def holds_volume(self) -> bool:
         """Whether reading builds a whole array, as for probabilities."""
-        return any(map(self._is_dense, self.headers))
+        return any(map(self._is_dense, self._headers))
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file that is read."""
+        return [file for side in (self._reference, self._prediction) for each in side.opened for file in each.files]
+
+    def context(self) -> list[Any]:
+        """What its masks depend on besides its files and the config, since the other cases of a run have a say."""
+        self._assign_keys()
+        return [self.target.shape, [list(side.keys.values()) for side in (self._reference, self._prediction)]]
 
     def read(self) -> Case:
-        files, predicted, true = self._files, self._prediction, self._reference
+        return next(self.read_under([self._config]))
+
+    def read_under(self, configs: Sequence[EvalConfig]) -> Iterator[Case]:
+        """The case under each of some configs that differ in their threshold. Every file is read once."""
+        files, predicted, true = self.files, self._prediction, self._reference
+        self._assign_keys()
         with naming_case(files.name):
             reference = self._read_reference()
-            prediction, soft, diverged = self._read_prediction(reference)
-            self._check_labels_meet(prediction, reference.masks)
-        notes = [f"the {side.role}: {note}" for side in (true, predicted) for note in dict.fromkeys(side.notes)]
-        if files.prediction is None:
-            notes.append("there is no prediction, so every structure is missed.")
+            voxels = {each: self._channels(each) for each in predicted.headers if self._is_dense(each)}
+            labels = {each: self._predicted_labels(each) for each in predicted.headers if each not in voxels}
+        grid = self.target.grid()
+        grid = grid if any(each.oriented for each in self._headers) else replace(grid, affine=None)
         image = str(files.image.absolute()) if files.image else None
-        source = "the reference's header"
-        return Case(
-            files.name,
-            prediction,
-            reference.masks,
-            self._grid,
-            diverged,
-            soft,
-            source,
-            files.groups,
-            image,
-            tuple(notes),
-        )
+        source = f"the {'reference' if true.headers else 'prediction'}'s header"
+        for config in configs:
+            with naming_case(files.name):
+                parts = {each: self._thresholded(each, voxels[each], reference, config) for each in voxels}
+                found = self._whole_prediction(labels | parts)
+                self._check_labels_meet(found.masks, reference.masks)
+            masks, notes = (found.masks, reference.masks), self._notes()
+            yield Case(files.name, *masks, grid, found.diverged, found.soft, source, files.groups, image, notes)
 
-    def _common_grid(self) -> Geometry:
-        """The reference's, or where Slicer cropped that, extended to hold the prediction."""
-        first = self.headers[0]
-        if first.cropped and self._prediction.headers and placement(self._prediction.headers[0], first):
-            return enclosing(first, self._prediction.headers[0])
-        return first
-
-    def _place(self, header: Header) -> Placement | None:
-        place, target, first = placement(header, self._target), self._target, self.headers[0]
-        if place and (place.fills(target) or (header.cropped and place.lies_within(target))):
-            return place
-        if header in self._reference.headers:
-            raise InputError(f"{difference(header, first, (str(header.path), first.path.name))}. Give both one grid.")
-        found = difference(header, first, ("the prediction", "the reference"))
-        if not self._resample:
-            raise InputError(f"{found}. Export the prediction on the reference's grid, or pass --resample.")
-        self._prediction.notes.append("it was resampled to the reference's grid, by nearest neighbour.")
-        return None
+    def _assign_keys(self) -> None:
+        true, predicted, config = self._reference, self._prediction, self._config
+        vocabulary = self._vocabulary = self._vocabulary or Vocabulary(config, [true.segments], [predicted.segments])
+        with naming_case(self.files.name):
+            true.keys = segment_keys(true.segments, true.wanted, vocabulary)
+            followed = true.keys if config.prediction_labels is None else {}
+            predicted.keys = segment_keys(predicted.segments, predicted.wanted, vocabulary, followed)
 
     def _is_dense(self, header: Header) -> bool:
         declared = self._config.prediction not in ("auto", "labels") and header in self._prediction.headers
         return not header.segments and (header.channels > 1 or (declared and header.dtype.kind == "f"))
 
     def _read_reference(self) -> Reference:
-        side, header = self._reference, self.headers[0]
-        if not side.is_folder and self._is_dense(header):
-            return read_reference(read_channels(header), self._config)
-        return Reference(_joined([self._labels(each, side, self._prediction) for each in side.headers]))
+        side = self._reference
+        if side.headers and not side.is_folder and self._is_dense(header := side.headers[0]):
+            found = read_reference(read_channels(header), self._config)
+            return found._replace(masks=self._placed(found.masks, header))
+        return Reference(joined(self._placed(side.read(header), header) for header in side.headers))
 
-    def _read_prediction(self, reference: Reference) -> tuple[Masks, SoftSum | None, bool]:
-        side, parts, soft = self._prediction, [], None
-        for header in side.headers:
-            if not self._is_dense(header):
-                try:
-                    parts.append(self._labels(header, side, self._reference))
-                except NotALabelError as error:
-                    if math.isnan(error.value):
-                        return {}, None, True
-                    raise InputError(
-                        f"{header.path} holds the value {error.value:.6g}, which is no label. For probabilities or "
-                        "logits, set prediction to 'probabilities' or 'logits' in the config."
-                    ) from None
-                continue
-            place, channels = self._places[header], read_channels(header)
-            found = read_prediction(place.of_channels(channels) if place else channels, reference, self._config)
-            if found.diverged:
-                return {}, None, True
-            masks = found.masks if place else self._placed(found.masks, header)
-            parts.append(self._of_structure(masks, header, side) if side.is_folder else masks)
-            if place and not side.is_folder:
-                soft = found.soft
-            elif found.soft and "soft_dice" in self._config.metrics:
-                side.notes.append("its soft Dice is that of the thresholded masks.")
-        return _joined(parts), soft, False
-
-    def _labels(self, header: Header, side: _Side, other: _Side) -> Masks:
-        layers = read_labels(header)
-        if side.is_folder:
-            masks = self._of_structure(_joined(layers), header, side)
-        elif header.segments:
-            follows = side is self._prediction and self._config.prediction_labels is None
-            file_names = other.file_names if other.headers else self._files.expected
-            keys, notes = segment_keys(header.segments, side.wanted, other.segments if follows else (), file_names)
-            side.notes += notes
-            masks = _of_segments(layers, header.segments, keys)
-        else:
-            masks = _joined(layers)
-        return self._placed(masks, header)
-
-    def _of_structure(self, masks: Masks, header: Header, side: _Side) -> Masks:
-        if len(masks) > 1:
+    def _predicted_labels(self, header: Header) -> Prediction:
+        try:
+            return Prediction(self._placed(self._prediction.read(header), header))
+        except NotALabelError as error:
+            if math.isnan(error.value):
+                return Prediction({}, diverged=True)
             raise InputError(
-                f"{header.path} holds the labels {format_some(list(masks), 6)}, but each file in a case's folder is "
-                "one structure. Name a label map after its case, or list it in a manifest."
-            )
-        return {key: mask for mask in masks.values() for key in side.keys[header]}
+                f"{header.path} holds the value {error.value:.6g}, which is no label. For probabilities or "
+                "logits, set prediction to 'probabilities' or 'logits' in the config."
+            ) from None
+
+    def _channels(self, header: Header) -> tuple[Array, Mask | None]:
+        """On the target's grid; and the part of it that the file covers, unless that is all."""
+        channels, place = read_channels(header), placement(header, self.target)
+        if place and place.fills(self.target):
+            return place.of_channels(channels), None
+        planes, rows, columns = header.mask_shape
+        runs = np.array([(*row, 0, columns) for row in np.ndindex(planes, rows)])
+        covered = self._placed({1: Mask.from_runs(runs, header.mask_shape)}, header)[1]
+        return resampled_channels(channels, header, self.target), covered
+
+    def _thresholded(
+        self, header: Header, voxels: tuple[Array, Mask | None], reference: Reference, config: EvalConfig
+    ) -> Prediction:
+        (channels, covered), side = voxels, self._prediction
+        own = config.model_copy(update={"channels": "labels"}) if side.is_folder else config
+        masks, diverged, soft = read_prediction(channels, reference, own)
+        if covered is not None:
+            masks, soft = {key: mask & covered for key, mask in masks.items()}, soft and _restricted(soft, covered)
+        return Prediction(side.of_structure(masks, header) if side.is_folder else masks, diverged, soft)
+
+    def _whole_prediction(self, parts: Mapping[Header, Prediction]) -> Prediction:
+        side = self._prediction
+        if any(part.diverged for part in parts.values()):
+            return Prediction({}, diverged=True)
+        masks, softs = (
+            joined(part.masks for part in parts.values()),
+            [part.soft for part in parts.values() if part.soft],
+        )
+        if not (side.is_folder and softs):
+            return Prediction(masks, soft=softs[0] if softs else None)
+        files = [([*side.keys_of(header)], part) for header, part in parts.items()]
+        return Prediction(masks, soft=_sum_over_files(files, side.wanted))
 
     def _placed(self, masks: Masks, header: Header) -> Masks:
-        target = self._target
-        if place := self._places[header]:
-            return {key: place.of_mask(mask, target) for key, mask in masks.items()}
-        whole = Mask.union(masks.values(), header.mask_shape)
-        if outside := count_outside(whole, header, target):
-            if outside == whole.count and not self._prediction.is_folder:
-                raise InputError(
-                    "the prediction lies wholly outside the reference's field of view, so resampling leaves nothing. "
-                    "Check that it was saved with its image's header."
-                )
-            self._prediction.notes.append(
-                f"{outside} of its voxels lie outside the reference's grid and were left out."
-            )
-        return {key: resampled(mask, header, target) for key, mask in masks.items()}
+        if place := placement(header, self.target):
+            return {key: place.of_mask(mask, self.target) for key, mask in masks.items()}
+        self._prediction.notes.append("it was resampled to the reference's voxels, by nearest neighbour.")
+        return {key: resampled(mask, header, self.target) for key, mask in masks.items()}
 
     def _check_labels_meet(self, prediction: Masks, reference: Masks) -> None:
-        config = self._config
-        if not prediction or not reference or config.prediction_labels == "binary":
-            return
-        held = format_some(list(prediction), 6)
         kinds = [{type(key) for key in masks} for masks in (prediction, reference)]
-        if not self._prediction.wanted and kinds[0].isdisjoint(kinds[1]):
+        by_name = self._vocabulary and self._vocabulary.goes_by_name and not self._prediction.wanted
+        if by_name and all(kinds) and kinds[0].isdisjoint(kinds[1]):
             raise InputError(
-                f"the prediction holds {held} and the reference {format_some(list(reference), 6)}: names cannot be "
-                "matched with numbers. Give each name its label under structures in a config, or choose a preset."
-            )
-        wanted = {key for name, own in self._prediction.wanted.items() for key in (name, *own)} or set(reference)
-        if not wanted & {ANY, *prediction} and 255 not in (*prediction, *reference):
-            self._prediction.notes.append(
-                f"it holds only the labels {held}, which are no structure of the reference. If it is numbered "
-                "differently, set prediction_labels."
+                f"the prediction holds {format_some(list(prediction), 6)} and the reference "
+                f"{format_some(list(reference), 6)}: names cannot be matched with numbers. Give each name its label "
+                "under structures in a config, or choose a preset."
             )
 
+    def _note_forms(self, as_opened: Sequence[Header]) -> None:
+        for header, settled in zip(as_opened, self._headers, strict=True):
+            if header.forms and header.oriented:
+                used = next(name for name, affine in header.forms.items() if np.array_equal(affine, settled.affine))
+                spacings = {
+                    name: format_mm(np.linalg.norm(each[:3, :3], axis=0)) for name, each in header.forms.items()
+                }
+                (first, one), (second, other) = spacings.items()
+                found = f"its {first} gives a spacing of {one} mm, but its {second} {other} mm"
+                side = self._reference if header in self._reference.headers else self._prediction
+                side.notes.append(
+                    f"{found if one != other else f'its {first} and {second} differ'}. The {used} was used."
+                )
 
-def _of_segments(layers: list[dict[int, Mask]], segments: Sequence[Segment], keys: list[list[Label]]) -> Masks:
-    """Voxels that no segment claims keep their value."""
-    found: list[Masks] = []
-    for segment, own in zip(segments, keys, strict=True):
-        if 0 <= segment.layer < len(layers) and (mask := layers[segment.layer].pop(segment.value, None)):
-            found.append(dict.fromkeys(own, mask))
-    return _joined([*found, *layers])
+    def _notes(self) -> tuple[str, ...]:
+        sides = (self._reference, self._prediction)
+        notes = [f"the {side.role}: {note}" for side in sides for note in dict.fromkeys(side.notes)]
+        if self.files.prediction is None:
+            notes.append("there is no prediction, so every structure is missed.")
+        if self._is_enlarged and not self._headers[0].cropped:
+            notes.append(
+                f"the reference's grid was extended to {format_shape(self.target.shape)} voxels, to hold the "
+                "prediction. Beyond its own grid, the reference is taken as background."
+            )
+        return tuple(notes)
+
+    @staticmethod
+    def join_run(cases: "Sequence[OpenCase]") -> None:
+        """Give the cases of a run one vocabulary, and give a cropped case the field of view of a whole scan.
+
+        A missed structure counts as the grid's diagonal. On a crop, that would beat a poor prediction.
+        """
+        if not cases:
+            return
+        sides = [each._reference.segments for each in cases], [each._prediction.segments for each in cases]
+        vocabulary = Vocabulary(cases[0]._config, *sides)
+        widest = max((each.target.extent_mm for each in cases), key=np.linalg.norm)
+        any_cropped = any(each._is_enlarged for each in cases)
+        for case in cases:
+            case._vocabulary, anchor = vocabulary, case._headers[0]
+            all_cropped = all(each.cropped and not each.scan for each in case._headers)
+            if anchor.scan or (case._prediction.headers and not all_cropped):
+                continue
+            scan = case._image_geometry()
+            small = np.linalg.norm(case.target.extent_mm) < _CROP_SHARE * np.linalg.norm(widest)
+            if scan or any_cropped or anchor.cropped or small:
+                case.target = widened(case.target, scan.extent_mm if scan else widest)
+
+    def _image_geometry(self) -> Geometry | None:
+        with suppress(InputError):  # A damaged image costs only its picture.
+            return open_volume(self.files.image) if self.files.image else None
+        return None
 
 
-def _joined(parts: Sequence[Masks | Mapping[int, Mask]]) -> Masks:
-    masks: dict[Label, Mask] = {}
-    for part in parts:
-        for key, mask in part.items():
-            masks[key] = masks[key] | mask if key in masks else mask
-    return masks
+def _restricted(soft: SoftSum, covered: Mask) -> SoftSum:
+    return lambda labels, within: soft(labels, covered if within is None else within & covered)
+
+
+def _sum_over_files(files: Sequence[tuple[Keys, Prediction]], wanted: Mapping[str, Sequence[Label]]) -> SoftSum:
+    """The soft sums of a folder. A file of labels among them has the probabilities 0 and 1."""
+
+    def total(labels: Sequence[Label], within: Mask | None) -> float:
+        asked = {*labels, *(name for name, own in wanted.items() if tuple(own) == tuple(labels))}
+        parts = [part for keys, part in files if ANY in asked or asked.intersection(keys)]
+        hard = [next(iter(part.masks.values())) for part in parts if part.masks and not part.soft]
+        counted = sum((mask if within is None else mask & within).count for mask in hard)
+        return counted + sum(part.soft((1,), within) for part in parts if part.soft)
+
+    return total

@@ -1,17 +1,29 @@
-"""Which cases a run scores, from two folders or a manifest. Whatever is wrong here is found before any work."""
+"""A run's cases, from folders, a manifest or an nnU-Net model. What is wrong here is found before any work."""
 
 import os
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from ..config import EvalConfig
 from ..errors import InputError, format_some
 from ..results.writing import PathLike
 from .case_files import CaseFiles
 from .manifest import ManifestRow, read_manifest
-from .pairing import existing, find_both, find_cases, match_cases, name_of, structure_files
+from .naming import declared_names
+from .nnunet import model_folder_of, read_cross_validation, with_dataset
+from .pairing import (
+    case_sources,
+    existing,
+    find_both,
+    find_cases,
+    match_cases,
+    name_of,
+    refuse_doubtful_folders,
+    unused_files,
+)
 from .volumes import is_volume
 
 Missing = Literal["miss", "skip"]
@@ -20,90 +32,168 @@ Paths = dict[str, Path]
 
 @dataclass(frozen=True)
 class CaseList:
-    """`raters` holds a second reference in the place of the prediction. `record` says what was chosen and left out."""
+    """The cases of a run.
+
+    Attributes:
+        raters: the same cases with a second reference in the place of the prediction.
+        config: the one given, with an nnU-Net model's labels where it has none.
+        record: what was chosen and left out, for `Results.run`.
+    """
 
     cases: list[CaseFiles]
     raters: list[CaseFiles]
+    config: EvalConfig
     record: dict[str, Any]
 
 
-def find_case_list(given: dict[str, PathLike | None], missing: Missing | None, structures: Collection[str]) -> CaseList:
+@dataclass
+class _Found:
+    """`paths` is by role, then by case. `spare` are the references that need no prediction."""
+
+    paths: dict[str, Paths]
+    groups: dict[str, dict[str, str]] = field(default_factory=dict)
+    unmatched: list[str] = field(default_factory=list)
+    spare: list[str] = field(default_factory=list)
+    record: dict[str, Any] = field(default_factory=dict)
+
+
+def find_case_list(given: dict[str, PathLike | None], missing: Missing | None, config: EvalConfig) -> CaseList:
     """`given` has the keys prediction, reference, image, rater and manifest."""
     if missing not in (None, "miss", "skip"):
         raise InputError(f"missing is {missing!r}. Choose 'miss' or 'skip'.")
     paths = {role: existing(path, role) for role, path in given.items() if path is not None}
+    model = model_folder_of(paths["prediction"]) if "prediction" in paths else None
+    config = with_dataset(config, model / "dataset.json") if model else config
+    known = declared_names(config)
     if "manifest" in paths:
-        found, groups, unmatched = _from_manifest(paths)
+        found = _from_manifest(paths, known, model)
+    elif model:
+        found = _from_model(paths, known, model)
     elif "prediction" in paths and "reference" in paths:
-        (found, unmatched), groups = _from_folders(paths, structures), {}
+        found = _from_folders(paths, known)
     else:
-        raise InputError("give the predictions and the references, or a manifest that lists them.")
+        raise InputError(
+            "give the predictions and the references, an nnU-Net model folder, or a manifest of the cases."
+        )
 
-    references, listed = found["reference"], found["prediction"]
+    references, listed = found.paths["reference"], found.paths["prediction"]
+    images, second = (
+        found.paths[role] if role in found.paths else _by_name(references, paths.get(role), role, known)
+        for role in ("image", "rater")
+    )
     # A broken link is a case that fails, not a missing one.
     predictions = {name: path for name, path in listed.items() if os.path.lexists(path)}
     lacking = [name for name in references if name not in predictions]
-    if not predictions or (lacking and missing is None):
+    if not predictions or (missing is None and set(lacking).difference(found.spare)):
         sought = [f"{name} (no file {listed[name]})" if name in listed else name for name in lacking]
-        raise _missing_error(sought, unmatched, anything=bool(predictions))
-    folders = [path for path in predictions.values() if path.is_dir()] if lacking else []
-    expected = tuple(sorted({name_of(file) for folder in folders for file in structure_files(folder)}))
+        raise _missing_error(
+            [each for each in sought if each not in found.spare], found.unmatched, anything=bool(predictions)
+        )
     cases = [
-        CaseFiles(name, predictions.get(name), path, found["image"].get(name), groups.get(name, {}), expected)
+        CaseFiles(name, predictions.get(name), path, images.get(name), found.groups.get(name, {}))
         for name, path in references.items()
         if name in predictions or missing == "miss"
     ]
-    raters = [replace(case, prediction=found["rater"][case.name]) for case in cases if case.name in found["rater"]]
+    raters = [replace(case, prediction=second[case.name]) for case in cases if case.name in second]
     for role, has in (("rater", raters), ("image", any(case.image for case in cases))):
         if role in paths and not has:
             names = format_some([case.name for case in cases], 4)
             raise InputError(f"{paths[role]} holds no {role} file for the cases {names}. Name each after its case.")
     record = {
         "paths": {role: str(path.absolute()) for role, path in paths.items()},
-        "missing": missing,
+        "missing": missing or ("skip" if lacking else None),
         "missing_predictions": lacking,
-        "unmatched_predictions": unmatched,
+        "unmatched_predictions": found.unmatched,
+        "files": {
+            case.name: [path and str(path.absolute()) for path in (case.prediction, case.reference, case.image)]
+            for case in cases
+        },
     }
-    return CaseList(cases, raters, record)
+    return CaseList(cases, raters, config, record | found.record)
 
 
-def _from_folders(paths: Paths, structures: Collection[str]) -> tuple[dict[str, Paths], list[str]]:
-    offered, references = find_both(paths["prediction"], paths["reference"], structures)
-    found = {"reference": references, "prediction": match_cases(references, offered)}
-    found |= {role: _by_name(references, paths.get(role), role) for role in ("image", "rater")}
-    paired = set(found["prediction"].values())
-    return found, [name for name, path in offered.items() if path not in paired]
+def _from_folders(paths: Paths, known: Collection[str]) -> _Found:
+    offered, references = find_both(paths["prediction"], paths["reference"], known)
+    predictions = match_cases(references, offered)
+    paired = set(predictions.values())
+    unmatched = {name: path for name, path in offered.items() if path not in paired}
+    both = {name: [path, references[name]] for name, path in predictions.items()}
+    refuse_doubtful_folders({name: [path] for name, path in references.items()} | both, known)
+    sides = {"prediction": offered, "reference": references}
+    unused = {role: unused_files(paths[role], set(cases.values())) for role, cases in sides.items()}
+    # A prediction in a folder of its own would otherwise count as missed.
+    astray = [*unused["prediction"], *(file for path in unmatched.values() for file in unused_files(path, ()))]
+    for name, path in match_cases(references.keys() - predictions, {name_of(each): each for each in astray}).items():
+        raise InputError(
+            f"{path} may be the prediction of case {name}, but it is not where the others are. Move it to "
+            f"{paths['prediction']}, or list the pairs in a manifest."
+        )
+    record = {"unused_files": list(dict.fromkeys(str(file.absolute()) for files in unused.values() for file in files))}
+    return _Found({"reference": references, "prediction": predictions}, unmatched=list(unmatched), record=record)
 
 
-def _by_name(names: Collection[str], path: Path | None, role: str) -> Paths:
+def _from_model(paths: Paths, known: Collection[str], model: Path) -> _Found:
+    validated = read_cross_validation(paths["prediction"], model, paths.get("reference"))
+    paths["reference"] = validated.references
+    references = find_cases(validated.references, known)
+    by_path = {path: name for name, path in references.items()}
+    names = {case: by_path[path] for case, path in match_cases(validated.folds, references).items()}
+    predictions = {names[case]: path for case, path in validated.predictions.items() if case in names}
+    groups = {name: {"fold": validated.folds[case]} for case, name in names.items()}
+    return _Found(
+        {"reference": references, "prediction": predictions},
+        groups,
+        unmatched=[case for case in validated.predictions if case not in names],
+        spare=[name for name in references if name not in groups],
+        record={"unfinished_folds": validated.unfinished},
+    )
+
+
+def _by_name(names: Collection[str], path: Path | None, role: str, known: Collection[str]) -> Paths:
     if path is None:
         return {}
     if len(names) == 1 and path.is_file():
         return dict.fromkeys(names, path)
-    return match_cases(names, find_cases(path, images=role == "image"))
+    found = match_cases(names, find_cases(path, known, images=role == "image"))
+    refuse_doubtful_folders({name: [each] for name, each in found.items()}, known)
+    return found
 
 
-def _from_manifest(paths: Paths) -> tuple[dict[str, Paths], dict[str, dict[str, str]], list[str]]:
+def _from_manifest(paths: Paths, known: Collection[str], model: Path | None) -> _Found:
     manifest = paths["manifest"]
     entries = _named(read_manifest(manifest), manifest)
-    found: dict[str, Paths] = {}
+    columns = next(iter(entries.values())).cells
+    folds = _from_model(paths, known, model) if model and "prediction" not in columns else None
+    found = _Found({}, {name: entry.groups for name, entry in entries.items()})
     for role in ("reference", "prediction", "image", "rater"):
-        if role in next(iter(entries.values())).cells:
+        if role in columns:
             bases = [*([paths[role]] if role in paths else []), manifest.parent]
-            found[role] = {name: _located(cell, bases) for name, each in entries.items() if (cell := each.cells[role])}
+            cells = {name: _located(cell, bases) for name, each in entries.items() if (cell := each.cells[role])}
+            found.paths[role] = {name: _source(path, known, role) for name, path in cells.items()}
+        elif role == "prediction" and folds:
+            found.paths[role], found.record = match_cases(entries, folds.paths[role]), folds.record
+            groups = {path: folds.groups[name] for name, path in folds.paths[role].items()}
+            found.groups |= {name: groups[path] | found.groups[name] for name, path in found.paths[role].items()}
         elif role in paths or role in ("image", "rater"):
-            found[role] = _by_name(entries, paths.get(role), role)
+            found.paths[role] = _by_name(entries, paths.get(role), role, known)
         else:
             raise InputError(f"{manifest} has no column {role!r}. Add it, or give the folder of the {role}s.")
-    if unknown := [f"{name!r} (line {each.line})" for name, each in entries.items() if name not in found["reference"]]:
+    references = found.paths["reference"]
+    if unknown := [f"{name!r} (line {each.line})" for name, each in entries.items() if name not in references]:
         zeros = " A spreadsheet may have dropped leading zeros." if unknown[0][1].isdigit() else ""
         raise InputError(f"{manifest}: there is no reference for {format_some(unknown, 6)}.{zeros} Correct the rows.")
-    found["reference"] = {name: found["reference"][name] for name in entries}
-    unlisted = []
-    if "prediction" in paths and "prediction" not in next(iter(entries.values())).cells:
-        paired = set(found["prediction"].values())
-        unlisted = [name for name, path in find_cases(paths["prediction"]).items() if path not in paired]
-    return found, {name: entry.groups for name, entry in entries.items()}, unlisted
+    found.paths["reference"] = {name: references[name] for name in entries}
+    if "prediction" in paths and "prediction" not in columns:
+        paired = set(found.paths["prediction"].values())
+        offered = folds.paths["prediction"] if folds else find_cases(paths["prediction"], known)
+        found.unmatched = [name for name, path in offered.items() if path not in paired]
+    return found
+
+
+def _source(path: Path, known: Collection[str], role: str) -> Path:
+    """A manifest may give a case's folder, in which its file lies."""
+    held = case_sources(path, known, images=role == "image") if path.is_dir() else []
+    return held[0] if len(held) == 1 else path
 
 
 def _named(entries: list[ManifestRow], manifest: Path) -> dict[str, ManifestRow]:

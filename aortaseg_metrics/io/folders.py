@@ -2,12 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .. import __version__
 from ..config import ConfigLike, EvalConfig, load_config
@@ -17,10 +18,13 @@ from ..results import Results
 from ..results.store import save_results
 from ..results.writing import PathLike
 from ..scoring import score_case
+from ..scoring.case import Case
 from ..scoring.record import PICTURED_CASES, CaseRecord, keep_worst_masks
 from .case_files import CaseFiles, OpenCase
 from .case_list import Missing, find_case_list
 from .progress import SavedCase, claimed
+
+Outcome = TypeVar("Outcome")
 
 logger = logging.getLogger(__name__)
 
@@ -55,40 +59,84 @@ def evaluate_folders(
 
     Args:
         pred, ref: folders of NIfTI, MetaImage or NRRD files or of one folder per case; or two single files.
+            `pred` may be an nnU-Net model folder, whose folds become the group `fold`. `ref` is then optional.
         config: an `EvalConfig`, a mapping, a preset's name, or the path of a YAML file or an nnU-Net dataset.json.
         out: where to save the results. A later run into it redoes only the cases whose files or settings changed.
         manifest: a CSV file that lists the cases, with their paths or groups.
         missing: for references without a prediction: "miss" scores them as missed, "skip" leaves them out.
-        resample: bring a prediction on another grid onto the reference's, by nearest neighbour.
+        resample: score a prediction on another grid, by nearest neighbour, on a grid that holds both.
         images: the CTs, for the report's pictures.
         raters: a second set of references, scored against the first as `Results.raters`.
         workers: how many cases run at once; by default one per core, up to 8.
         progress: called with the number of cases done and their total.
         settings: single keys of `EvalConfig`, which override `config`.
+
+    Returns:
+        One record per case. `run` says which files were read and which were left out.
+
+    >>> import tempfile, nibabel as nib, numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     nib.save(nib.Nifti1Image(np.ones((4, 4, 4), "u1"), np.diag([2, 2, 2, 1])), f"{folder}/s1.nii.gz")
+    ...     evaluate_folders(folder, folder, metrics="dice").means
+    {'dice': 1.0}
     """
     config = load_config(config, **settings)
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}. Give 1 or more, or leave it out for one per core.")
     given = {"prediction": pred, "reference": ref, "image": images, "rater": raters, "manifest": manifest}
-    cohort = find_case_list(given, missing, config.structures or ())
+    cohort = find_case_list(given, missing, config)
+    config = cohort.config
     folder = None if out is None else Path(out).expanduser()
     with claimed(folder) if folder else nullcontext():
         run = _Run(folder, resample, workers or thread_count(), progress, len(cohort.cases) + len(cohort.raters))
-        results = run.score(cohort.cases, config, "case").check_labels()
+        results = run.score(cohort.cases, config, "case", PICTURED_CASES).check_labels()
         results.run = cohort.record | {"resample": resample, "version": __version__}
         if cohort.raters:
             results.raters = run.score(cohort.raters, load_config(config, **_AS_REFERENCE), "rater", pictured=0)
-        _log_remarks(results)
+        log_remarks(results)
         if folder:
             save_results(results, folder)
     return results
 
 
-class _Outcome(NamedTuple):
-    """A record or a failure. `unsaved` is the place of a record that was not taken from an earlier run."""
+def reread_case(results: Results, name: str) -> Case:
+    """The masks of one case, from the files that the results were scored from."""
+    run, config = results.run, results.config
+    if "files" in run:
+        cases = [CaseFiles(case, *(path and Path(path) for path in paths)) for case, paths in run["files"].items()]
+    else:
+        cases = find_case_list(run["paths"], run.get("missing"), config).cases if "paths" in run else []
+    opened = open_cases(cases, config, resample=bool(run.get("resample")))
+    found = opened.get(name, f"case {name} was not scored from files, so its masks cannot be read again.")
+    if isinstance(found, str):
+        raise InputError(found)
+    return replace(found.read(), soft=None)
 
-    record: CaseRecord | None
-    failure: str = ""
+
+def open_cases(
+    cases: list[CaseFiles], config: EvalConfig, *, resample: bool, spread: Callable[..., Iterable[Any]] = map
+) -> dict[str, OpenCase | str]:
+    """By name, each case with its headers read, or why it failed. `spread` is a `map`, which may use threads."""
+    found = list(spread(lambda files: attempted(files.name, lambda: OpenCase(files, config, resample=resample)), cases))
+    OpenCase.join_run([each for each in found if isinstance(each, OpenCase)])
+    return {files.name: each for files, each in zip(cases, found, strict=True)}
+
+
+def attempted(name: str, work: Callable[[], Outcome]) -> Outcome | str:
+    """What the work on one case returns, or why it failed."""
+    try:
+        return work()
+    except InputError as error:
+        return str(error)
+    except Exception as error:  # Not even a fault of ours may cost the other cases their rows.
+        logger.debug("case %s failed", name, exc_info=True)
+        return f"case {name}: {type(error).__name__}: {error}"
+
+
+class _Scored(NamedTuple):
+    """`unsaved` is the place of a record that was not taken from an earlier run."""
+
+    record: CaseRecord
     unsaved: SavedCase | None = None
 
 
@@ -104,55 +152,46 @@ class _Run:
     done: int = 0
     one_volume: threading.Lock = field(default_factory=threading.Lock)
 
-    def score(self, cases: list[CaseFiles], config: EvalConfig, kind: str, pictured: int = PICTURED_CASES) -> Results:
-        outcomes: dict[str, _Outcome] = {}
+    def score(self, cases: list[CaseFiles], config: EvalConfig, kind: str, pictured: int) -> Results:
+        outcomes: dict[str, _Scored | str] = {}
         worst: list[CaseRecord] = []
         self._advance(0)
         pool = ThreadPoolExecutor(self.workers, thread_name_prefix="aortaseg-case")
         try:
-            names = {pool.submit(self._attempt, files, config, kind): files.name for files in cases}
+            opened = open_cases(cases, config, resample=self.resample, spread=pool.map)
+            names = {
+                pool.submit(attempted, name, partial(self._score, case, config, kind)): name
+                for name, case in opened.items()
+            }
             for future in as_completed(names):
-                record, failure, unsaved = outcomes[names[future]] = future.result()
-                if record is None:
-                    logger.warning("%s%s", "second rater, " if kind == "rater" else "", failure)
+                outcome = outcomes[names[future]] = future.result()
+                if isinstance(outcome, str):
+                    logger.warning("%s%s", "second rater, " if kind == "rater" else "", outcome)
                 else:
-                    worst = keep_worst_masks([*worst, record], pictured)
-                    if unsaved:
-                        unsaved.save(record)
+                    worst = keep_worst_masks([*worst, outcome.record], pictured)
+                    if outcome.unsaved:
+                        outcome.unsaved.save(outcome.record)
                 self._advance(1)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        records = [record for files in cases if (record := outcomes[files.name].record)]
-        if self.folder and (kept := sum(bool(each.record and not each.unsaved) for each in outcomes.values())):
+        scored = [outcome for name in opened if isinstance(outcome := outcomes[name], _Scored)]
+        records = [each.record for each in scored]
+        if self.folder and (kept := sum(not each.unsaved for each in scored)):
             logger.info("%d of %d %ss were already scored in %s.", kept, len(cases), kind, self.folder)
-            self._restore_masks(records, cases, config, pictured)
-        failures = {files.name: failure for files in cases if (failure := outcomes[files.name].failure)}
+            _restore_masks(records, opened, pictured)
+        failures = {name: outcome for name in opened if isinstance(outcome := outcomes[name], str)}
         return Results(records, config, failures=failures)
 
-    def _attempt(self, files: CaseFiles, config: EvalConfig, kind: str) -> _Outcome:
-        try:
-            opened = OpenCase(files, config, resample=self.resample)
-            saved = SavedCase(self.folder, kind, files, opened.headers, config, self.resample) if self.folder else None
-            if saved and (record := saved.load()):
-                return _Outcome(record)
-            with self.one_volume if opened.holds_volume else nullcontext():
-                return _Outcome(score_case(opened.read(), config, keep_masks=True), unsaved=saved)
-        except InputError as error:
-            return _Outcome(None, str(error))
-        except Exception as error:  # Not even a fault of ours may cost the other cases their rows.
-            logger.debug("case %s failed", files.name, exc_info=True)
-            return _Outcome(None, f"case {files.name}: {type(error).__name__}: {error}")
-
-    def _restore_masks(self, records: list[CaseRecord], cases: list[CaseFiles], config: EvalConfig, count: int) -> None:
-        """Records of an earlier run have no masks, so the worst are read again."""
-        files = {each.name: each for each in cases}
-        for record in sorted(records, key=CaseRecord.rank)[:count]:
-            if record.masks is None:
-                with suppress(InputError):  # A file that has changed since only costs its picture.
-                    record.masks = replace(
-                        OpenCase(files[record.name], config, resample=self.resample).read(), soft=None
-                    )
-        keep_worst_masks(records, count)
+    def _score(self, case: OpenCase | str, config: EvalConfig, kind: str) -> _Scored | str:
+        if isinstance(case, str):
+            return case
+        saved = SavedCase(self.folder, kind, case, config) if self.folder else None
+        if saved and (record := saved.load()):
+            groups, image = dict(case.files.groups), case.files.image and str(case.files.image.absolute())
+            masks = record.masks and replace(record.masks, groups=groups, image=image)
+            return _Scored(replace(record, groups=groups, masks=masks))
+        with self.one_volume if case.holds_volume else nullcontext():
+            return _Scored(score_case(case.read(), config, keep_masks=True), saved)
 
     def _advance(self, cases: int) -> None:
         self.done += cases
@@ -160,7 +199,21 @@ class _Run:
             self.progress(self.done, self.total)
 
 
-def _log_remarks(results: Results) -> None:
+def _restore_masks(records: list[CaseRecord], opened: dict[str, OpenCase | str], count: int) -> None:
+    """A case that was saved without its masks is among the worst again once worse ones have been mended."""
+    for record in sorted(records, key=CaseRecord.rank)[:count]:
+        if record.masks is None and isinstance(case := opened[record.name], OpenCase):
+            with suppress(InputError):  # A file that has changed since only costs its picture.
+                record.masks = replace(case.read(), soft=None)
+    keep_worst_masks(records, count)
+
+
+def log_remarks(results: Results) -> None:
+    """Log what the run left out, and the notes on its cases."""
+    for fold, why in results.run.get("unfinished_folds", {}).items():
+        logger.warning("%s: %s.", fold, why)
+    if unused := results.run.get("unused_files"):
+        logger.warning("not scored, since they belong to no case: %s.", format_some(unused, 6))
     if unmatched := results.run["unmatched_predictions"]:
         why = "a row in the manifest" if "manifest" in results.run["paths"] else "a reference"
         logger.warning("not scored, for want of %s: the predictions %s.", why, format_some(unmatched))

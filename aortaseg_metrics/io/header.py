@@ -1,13 +1,14 @@
 """What a file says of itself, in the same terms for every format."""
 
 import math
-from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.grid import Floats
 from ..engine.scan import Array
 from ..errors import InputError, format_shape
 from ..inputs.alignment import Geometry
@@ -22,11 +23,22 @@ Slabs = Generator[Array, None, None]
 
 
 class Segment(NamedTuple):
-    """One segment of a 3D Slicer file. `names` holds its name, then its ID."""
+    """A named label: a segment of 3D Slicer, a row of a NIfTI label table, or the file of one structure.
+
+    Attributes:
+        names: its name, then any other, such as Slicer's ID.
+        value: None for a structure's file, whose value means nothing.
+        typed: a person chose the name, so it may be any words for the thing. A label table's come from software.
+    """
 
     names: tuple[str, ...]
     layer: int
-    value: int
+    value: int | None
+    typed: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +47,13 @@ class Header(Geometry):
 
     Attributes:
         dtype: of the slabs.
-        files: this one, then the data file if the header is detached.
+        files: this one, then the data files if the header is detached.
         slabs: reads flat pieces in order, channel after channel. Each is valid until the next is read.
         step: the gap between the values that the file can hold, where it has a scale factor.
         cropped: 3D Slicer may have cut the grid down to the segments.
+        scan: the grid that it was cut from, where the file tells.
+        forms: by name, each affine of a NIfTI header that can be read in several ways. `affine` is the first.
+        oriented: False where the header gives a spacing, but no place in the patient.
     """
 
     channels: int
@@ -48,7 +63,9 @@ class Header(Geometry):
     step: float = 0.0
     segments: tuple[Segment, ...] = ()
     cropped: bool = False
-    notes: tuple[str, ...] = ()
+    scan: Geometry | None = None
+    forms: Mapping[str, Floats] = field(default_factory=dict)
+    oriented: bool = True
 
     def __post_init__(self) -> None:
         voxels = math.prod(self.shape) * self.channels
@@ -59,7 +76,7 @@ class Header(Geometry):
             raise InputError(
                 f"its header claims {claimed} voxels, over the limit of {MAX_VOXELS:,}. Export it again, or crop it."
             )
-        if voxels > _BEST_DEFLATE_RATIO * (size := self.files[-1].stat().st_size):
+        if voxels > _BEST_DEFLATE_RATIO * (size := sum(file.stat().st_size for file in self.files[1:] or self.files)):
             raise InputError(f"it is truncated: {size} bytes cannot hold {claimed} voxels. Copy or export it again.")
         if not np.isfinite(self.affine).all() or np.linalg.matrix_rank(self.affine[:3, :3]) < 3:
             raise InputError(f"its header gives no usable spacing: {self.affine[:3].tolist()}. Repair the header.")

@@ -14,12 +14,14 @@ from isal import isal_zlib
 from ..engine.grid import Floats
 from ..engine.threads import spans
 from ..errors import InputError
+from ..inputs.alignment import Geometry
 from .header import SLAB_BYTES, Header, Segment, Slabs
 
 # 3D Slicer writes about 700 bytes per segment.
 _MAX_HEADER_BYTES = 1 << 22
 _MM_PER_UNIT = {"": 1.0, "mm": 1.0, "m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001}
 _MM_PER_UNIT |= {"millimeter": 1.0, "millimetre": 1.0, "meter": 1000.0, "metre": 1000.0, "unknown": 1.0}
+_NRRD_ENCODINGS = {"raw", "txt", "text", "ascii", "hex", "gz", "gzip"}
 _SKIPS = {"line skip", "lineskip", "byte skip", "byteskip", "HeaderSize"}
 
 
@@ -39,6 +41,11 @@ def open_itk(path: Path) -> Header:
     if not fields.keys() & {"space directions", "spacings", "ElementSpacing", "ElementSize"}:
         kind = "NRRD" if is_nrrd else "MetaImage"
         raise InputError(f"it has no {kind} header that gives a spacing. Export it again, with the image's geometry.")
+    if (encoding := fields.get("encoding", "raw").lower()) not in _NRRD_ENCODINGS:
+        raise InputError(f"its encoding is {encoding}, which ITK cannot read. Save it with the encoding gzip or raw.")
+    files = (path, *_data_files(path, fields))
+    for file in files:
+        file.stat()  # ITK would not say plainly that one is missing.
     reader = sitk.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
     reader.SetFileName(str(path))
@@ -47,13 +54,12 @@ def open_itk(path: Path) -> Header:
     sizes, components = reader.GetSize(), reader.GetNumberOfComponents()
     voxels, channels = math.prod(sizes[:3]), math.prod(sizes[3:]) * components
     dtype = sitk.GetArrayFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype
-    detached = path.parent / fields.get("data file", fields.get("datafile", fields.get("ElementDataFile", "LOCAL")))
-    files = (path,) if detached.name.upper() == "LOCAL" else (path, detached)
-    deflated = fields.get("CompressedData", "").lower() == "true" or fields.get("encoding") in ("gzip", "gz")
+    deflated = fields.get("CompressedData", "").lower() == "true" or encoding in ("gzip", "gz")
 
     def slabs() -> Slabs:
-        if deflated and not fields.keys() & _SKIPS:
-            _check_stream(files[-1], header_bytes if len(files) == 1 else 0, voxels * channels * dtype.itemsize)
+        parts = files[1:] or files
+        for part in parts if deflated and not fields.keys() & _SKIPS else ():
+            _check_stream(part, header_bytes if part == path else 0, voxels * channels * dtype.itemsize // len(parts))
         with _Reading.lock:
             image = reader.Execute()
             for frame in sitk.GetArrayViewFromImage(image).reshape(-1, voxels, components):
@@ -61,15 +67,33 @@ def open_itk(path: Path) -> Header:
                     # Copies, since a view would outlive the image in a traceback.
                     yield from (channel[span].copy() for span in spans(voxels, SLAB_BYTES // dtype.itemsize))
 
-    cropped = "Segmentation_ReferenceImageExtentOffset" in fields
     affine = _affine(reader, fields.get("space units", fields.get("units", "")))
-    return Header(sizes[:3], affine, channels, dtype, files, slabs, 0.0, _segments(fields, channels), cropped)
+    cropped, segments = "Segmentation_ReferenceImageExtentOffset" in fields, _segments(fields, channels)
+    return Header(sizes[:3], affine, channels, dtype, files, slabs, 0.0, segments, cropped, _scan(fields))
+
+
+def _data_files(path: Path, fields: dict[str, str]) -> list[Path]:
+    """None, one, or one per slice: as a list that ends the header, or as a pattern with its first, last and step."""
+    named = fields.get("data file", fields.get("datafile", fields.get("ElementDataFile", "LOCAL")))
+    if re.fullmatch(r"LIST( +\d+D?)?", named):
+        listed = re.split(r"(?m)^(?:data ?file|ElementDataFile).*\n", _start_of(path).decode(errors="replace"))[-1]
+        names = [line.strip() for line in listed.splitlines() if line.strip()]
+    elif pattern := re.fullmatch(r"(.*%\d*d\S*) +(\d{1,6}) +(\d{1,6}) +(-?\d+)( +\d+)?", named):
+        first, last, step = map(int, pattern.group(2, 3, 4))
+        names = [pattern[1] % number for number in range(first, last + (1 if step > 0 else -1), step)]
+    else:
+        names = [] if named.upper() == "LOCAL" else [named]
+    return [path.parent / name for name in names]
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_MAX_HEADER_BYTES)
 
 
 def _fields(path: Path, is_nrrd: bool) -> tuple[dict[str, str], int]:
     """The header's text and its length. SimpleITK does not tell of units, the data file, or a missing spacing."""
-    with path.open("rb") as file:
-        start = file.read(_MAX_HEADER_BYTES)
+    start = _start_of(path)
     end = re.search(rb"\n\r?\n" if is_nrrd else rb"ElementDataFile.*\n", start)
     text = start[: end.end() if end else None]
     lines = re.findall(r"^(\w[\w ]*)(?::=?|=)(.*)", text.decode(errors="replace"), re.MULTILINE)
@@ -115,3 +139,16 @@ def _segments(fields: dict[str, str], layers: int) -> tuple[Segment, ...]:
         value = int(fields.get(f"Segment{number}_LabelValue", 1 if layers > 1 else number + 1))
         segments.append(Segment(names or (f"Segment_{number + 1}",), layer, value))
     return tuple(segments)
+
+
+def _scan(fields: dict[str, str]) -> Geometry | None:
+    """Slicer keeps the image's affine to RAS, row by row, and then the first and last index along each axis."""
+    found = re.search(
+        r"Reference image geometry\|((?:[-+.\deE]+;){22})", fields.get("Segmentation_ConversionParameters", "")
+    )
+    if not found:
+        return None
+    numbers = np.array(found[1].split(";")[:22], np.float64)
+    affine, (first, last) = numbers[:16].reshape(4, 4), numbers[16:].reshape(3, 2).T
+    affine[:3, 3] += affine[:3, :3] @ first
+    return Geometry(tuple((last - first + 1).astype(int).tolist()), affine) if (last >= first).all() else None

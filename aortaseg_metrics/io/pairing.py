@@ -2,26 +2,33 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from ..errors import InputError, format_some
+from ..inputs.alignment import placement
 from ..inputs.batches import case_name
+from ..results.store import ARCHIVE
 from ..results.writing import PathLike
-from .volumes import SUFFIXES, is_volume
+from .naming import plain, presets_with
+from .volumes import SUFFIXES, is_volume, open_volume
 
 Item = TypeVar("Item")
 
 _MASK = (
     "labels?|labelmap|lbl|segs?|segmentations?|masks?|preds?|predictions?|predicted|refs?|reference|gt|"
-    "ground[-_]?truth|truth|probs?|probabilities|probability|logits|softmax"
+    "ground[-_]?truth|truth|probs?|probabilities|probability|logits|softmax|trans"
 )
 _IMAGE = "cta?|img|images?|imaging|volume"
 _MASK_SUFFIX = re.compile(rf"(?<=.)([-_. ]({_MASK}))+$", re.IGNORECASE)
 # nnU-Net ends an image's name in _0000, but case_0000 is a case.
 _IMAGE_SUFFIX = re.compile(rf"(^|[-_. ])({_IMAGE})$|(?<=\d)_0000$", re.IGNORECASE)
 _PREFIX = re.compile(rf"^({_MASK}|{_IMAGE})([-_. ]|(?=\d))", re.IGNORECASE)
+# Formats of masks that are not read. Such a file is named, in case it was meant to be scored.
+_OTHER_FORMATS = (".hdr", ".nii.bz2", ".nii.zst", ".mgz", ".mnc", ".vtk", ".vti", ".npy", ".dcm", ".tif", ".tiff")
+_DEEPEST_LEVEL = 5
 
 
 def existing(path: PathLike, role: str) -> Path:
@@ -33,7 +40,8 @@ def existing(path: PathLike, role: str) -> Path:
 
 def stem_of(path: Path) -> str:
     # macOS stores an accent apart from its letter.
-    return unicodedata.normalize("NFC", case_name(path.name) if is_volume(path) else path.resolve().name)
+    is_file = is_volume(path) or path.suffix == ".npz"
+    return unicodedata.normalize("NFC", case_name(path.name) if is_file else path.resolve().name)
 
 
 def name_of(path: Path) -> str:
@@ -49,25 +57,114 @@ def volumes_in(folder: Path) -> list[Path]:
     return [path for path in _visible(folder) if is_volume(path) and not path.is_dir()]
 
 
-def structure_files(folder: Path) -> list[Path]:
-    """The masks in a case's folder."""
-    return [path for path in volumes_in(folder) if not _is_image(path)]
+def structure_names(file: Path) -> tuple[str, ...]:
+    """What a file in a case's folder may be called in a config: `s1/s1_aorta_mask.nii` is `aorta` first."""
+    name = name_of(file)
+    for folder in file.absolute().parents[:2]:
+        name = re.sub(rf"(?i)^{re.escape(stem_of(folder))}[-_. ]+(?=.)", "", name)
+    return tuple(dict.fromkeys([name, name_of(file), stem_of(file)]))
 
 
-def find_cases(folder: Path, *, images: bool = False) -> dict[str, Path]:
-    """By case name: a file, or a folder with one file per structure. With `images`, the CTs in place of the masks."""
+def find_cases(folder: Path, known: Collection[str] = (), *, images: bool = False) -> dict[str, Path]:
+    """By case name: a file, or a folder with one file per structure. Of two cases of one name, the shallower counts.
+
+    Args:
+        known: the plain names of the config's structures.
+        images: find the CTs in place of the masks.
+    """
     if not folder.is_dir():
         return {name_of(folder): folder}
-    found = [(name_of(path), path) for path in _masks_or_images(volumes_in(folder), images)]
-    for inner in filter(Path.is_dir, _visible(folder)):
-        found += [(without_mask_suffix(inner.name), path) for path in _of_case_folder(inner, images)]
-    if not found:
-        held = format_some([path.name for path in _visible(folder)], 4) or "nothing"
-        raise InputError(f"{folder} holds {held}, and no file ending in {', '.join(SUFFIXES)}. Check the path.")
-    cases = _grouped(found)
-    if repeated := [f"case {name}: {format_some(paths)}" for name, paths in cases.items() if len(paths) > 1]:
-        raise _ambiguous(repeated)
-    return {name: cases[name][0] for name in sorted(cases)}
+    cases: dict[str, Path] = {}
+    found, level = [(name_of(path), path) for path in _masks_or_images(volumes_in(folder), images)], [folder]
+    for _ in range(_DEEPEST_LEVEL):
+        held = {inner: case_sources(inner, known, images=images) for each in level for inner in _folders_in(each)}
+        found += [
+            (without_mask_suffix(unicodedata.normalize("NFC", inner.name)), path)
+            for inner, paths in held.items()
+            for path in paths
+        ]
+        new = {name: paths for name, paths in _grouped(found).items() if name not in cases}
+        if repeated := [f"case {name}: {format_some(paths)}" for name, paths in new.items() if len(paths) > 1]:
+            raise _ambiguous(repeated)
+        cases |= {name: paths[0] for name, paths in new.items()}
+        found, level = [], [inner for inner, paths in held.items() if not paths]
+    # nnU-Net's probabilities, where its masks were not kept.
+    cases = cases or {
+        name_of(path): path for path in _visible(folder) if path.suffix == ".npz" and path.name != ARCHIVE
+    }
+    if not cases:
+        listed = format_some([path.name for path in _visible(folder)], 4) or "nothing"
+        raise InputError(f"{folder} holds {listed}, and no file ending in {', '.join(SUFFIXES)}. Check the path.")
+    return dict(sorted(cases.items()))
+
+
+def case_sources(folder: Path, known: Collection[str], *, images: bool = False) -> list[Path]:
+    """What stands for the case in its own folder: a label map, or a folder with a file per structure."""
+    files = volumes_in(folder)
+    own = [path for path in files if _loosely(name_of(path)) in (_loosely(folder.name), "")]
+    if images:
+        pictures = [path for path in files if is_named_as_image(path)]
+        return [path for path in pictures if path in own] or pictures or _masks_or_images(own, True)
+    masks = _masks_or_images(
+        [path for path in files if not is_named_as_image(path) or _is_declared(path, known)], False
+    )
+    nested = [each for each in _folders_in(folder) if _loosely(each.name) in (_loosely(folder.name), "")]
+    if (folder / "segmentations").is_dir() or (len(nested) == 1 and not masks and volumes_in(nested[0])):
+        inner = folder / "segmentations" if (folder / "segmentations").is_dir() else nested[0]
+        maps = [path for path in volumes_in(inner) if _loosely(name_of(path)) in (_loosely(folder.name), "")]
+        return _masks_or_images(maps, False) if maps == volumes_in(inner) else [inner]
+    if maps := [path for path in masks if path in own and not _is_declared(path, known)]:
+        return maps
+    # MONAI's SaveImage writes s1/s1_POSTFIX.nii.gz.
+    if len(masks) == 1 and structure_names(masks[0])[0] != name_of(masks[0]) and not _is_structure(masks[0], known):
+        return masks
+    return [folder] if masks or len(files) > 1 else files
+
+
+def refuse_doubtful_folders(cases: Mapping[str, Collection[Path]], known: Collection[str]) -> None:
+    """A folder of masks may be one case's structures, or a centre's cases. Names must show that it is the first."""
+    folders = {name: [path for path in paths if path.is_dir()] for name, paths in cases.items()}
+    names = {
+        case: {plain(structure_names(file)[0]) for each in own for file in _masks_in(each)}
+        for case, own in folders.items()
+    }
+    counts = Counter(name for own in names.values() for name in own)
+    for case, own in folders.items():
+        recurs = len(cases) == 1 or any(counts[name] > 1 for name in names[case])
+        files = [file for folder in own for file in volumes_in(folder)]
+        if own and not any(_is_structure(file, known) for file in files) and (_are_numbered(names[case]) or not recurs):
+            raise InputError(
+                f"{own[-1]} holds {format_some([file.name for file in volumes_in(own[-1])], 4)}, which may be cases, "
+                f"or the structures of a case {case!r}. If they are cases, move them up beside the others, or list "
+                "them in a manifest with the columns case, prediction and reference. If they are structures, name "
+                "them in the config, or list their folder in the manifest."
+            )
+
+
+def find_masks(path: Path, known: Collection[str]) -> dict[str, Path]:
+    """By case name, for a command that takes one mask, one case's folder of structures, or a folder of cases."""
+    files = _masks_in(path) if path.is_dir() else []
+    if path.is_dir() and not any(_is_structure(file, known) for file in files):
+        first, *others = files or [path]
+        if _are_numbered([name_of(file) for file in files]) or not others or not _share_a_grid(first, others):
+            cases = find_cases(path, known)
+            refuse_doubtful_folders({name: [each] for name, each in cases.items()}, known)
+            return cases
+    return {name_of(path): path}
+
+
+def unused_files(folder: Path, used: Collection[Path]) -> list[Path]:
+    """The masks in and below a folder that belong to none of its cases."""
+    unused: list[Path] = []
+    names, level = {name_of(path) for path in used}, [folder] if folder.is_dir() else []
+    for _ in range(_DEEPEST_LEVEL + 2):
+        for each in level:
+            unused += [] if each in used else [path for path in _masks_in(each) if path not in used]
+            others = [path for path in _visible(each) if path.name.lower().endswith(_OTHER_FORMATS)]
+            # A few will do for a series of slices.
+            unused += [path for path in others if not {path.name.partition(".")[0], each.name} & names][:10]
+        level = [inner for each in level for inner in _folders_in(each)]
+    return unused
 
 
 def match_cases(names: Iterable[str], files: Mapping[str, Path]) -> dict[str, Path]:
@@ -83,25 +180,54 @@ def match_cases(names: Iterable[str], files: Mapping[str, Path]) -> dict[str, Pa
     return matched
 
 
-def find_both(pred: Path, ref: Path, structures: Collection[str] = ()) -> tuple[dict[str, Path], dict[str, Path]]:
+def find_both(pred: Path, ref: Path, known: Collection[str]) -> tuple[dict[str, Path], dict[str, Path]]:
     """The predictions and the references by case name. Two files are one case, whatever their names.
 
-    A folder is one case too when it holds several files named as `structures`, or stands against a file and
+    A folder is one case too when it holds several files with `known` names, or stands against a file and
     holds no case of that file's name.
     """
-    single = [not path.is_dir() or _holds_structures(path, structures) for path in (pred, ref)]
+    single = [not path.is_dir() or _holds_structures(path, known) for path in (pred, ref)]
     if single[0] != single[1]:
         one, other = (pred, ref) if single[0] else (ref, pred)
-        alone, cases = {name_of(one): one}, find_cases(other)
-        if match_cases(alone, cases) or not structure_files(other):
+        alone, cases = {name_of(one): one}, find_cases(other, known)
+        if match_cases(alone, cases) or not _masks_in(other):
             return (alone, cases) if single[0] else (cases, alone)
     if not any(single):
-        return find_cases(pred), find_cases(ref)
+        return find_cases(pred, known), find_cases(ref, known)
     return {name_of(ref): pred}, {name_of(ref): ref}
 
 
-def _holds_structures(folder: Path, structures: Collection[str]) -> bool:
-    return sum(stem_of(path) in structures and not stem_of(path).isdecimal() for path in volumes_in(folder)) > 1
+def _holds_structures(folder: Path, known: Collection[str]) -> bool:
+    return sum(_is_declared(path, known) for path in volumes_in(folder)) > 1
+
+
+def _is_declared(file: Path, known: Collection[str]) -> bool:
+    return any(plain(name) in known for name in structure_names(file))
+
+
+def _is_structure(file: Path, known: Collection[str]) -> bool:
+    return _is_declared(file, known) or any(map(presets_with, structure_names(file)))
+
+
+def _are_numbered(names: Collection[str]) -> bool:
+    """Whether most of them look like the names of cases."""
+    return 2 * sum(len(name) < 2 or any(map(str.isdigit, name)) for name in names) > len(names)
+
+
+def _share_a_grid(first: Path, others: Iterable[Path]) -> bool:
+    try:
+        grid = open_volume(first)
+        return all((place := placement(open_volume(path), grid)) and place.fills(grid) for path in others)
+    except InputError:  # The file is named when its case is read.
+        return False
+
+
+def _masks_in(folder: Path) -> list[Path]:
+    return _masks_or_images([path for path in volumes_in(folder) if not is_named_as_image(path)], False)
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    return [path for path in _visible(folder) if path.is_dir()]
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -111,7 +237,7 @@ def _visible(folder: Path) -> list[Path]:
         raise InputError(f"{folder} cannot be listed: {error.strerror}. Check its permissions.") from None
 
 
-def _is_image(path: Path) -> bool:
+def is_named_as_image(path: Path) -> bool:
     return bool(_IMAGE_SUFFIX.search(stem_of(path))) and not _is_slicer(path)
 
 
@@ -126,20 +252,9 @@ def _masks_or_images(files: list[Path], images: bool) -> list[Path]:
     pictures = {
         path
         for path in files
-        if path not in marked and _loosely(name_of(path)) in (labelled if _is_image(path) else segmented)
+        if path not in marked and _loosely(name_of(path)) in (labelled if is_named_as_image(path) else segmented)
     }
     return [path for path in files if path not in (marked if images else pictures)]
-
-
-def _of_case_folder(folder: Path, images: bool) -> list[Path]:
-    files = volumes_in(folder)
-    own = [path for path in files if _loosely(name_of(path)) in (_loosely(folder.name), "")]
-    if images:
-        return [path for path in files if _is_image(path)] or _masks_or_images(own, True)
-    if (folder / "segmentations").is_dir():
-        return [folder / "segmentations"]
-    masks = _masks_or_images(structure_files(folder), False)
-    return [path for path in masks if path in own] or ([folder] if masks else files)
 
 
 def _loosely(name: str) -> str:

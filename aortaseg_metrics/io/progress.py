@@ -1,7 +1,6 @@
 """The output folder during a run: one run at a time, and a file per finished case, so that a run can continue."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -9,15 +8,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from .. import __version__
+from ..anatomy.split import METHOD_VERSION
 from ..config import EvalConfig
 from ..errors import InputError
-from ..results.archive import FORMAT_VERSION, exact_json
+from ..results import Results
+from ..results.archive import DAMAGE, FORMAT_VERSION, exact_json, pack, unpack
 from ..results.ownership import refuse_foreign
 from ..results.store import result_paths
 from ..results.writing import PARTIAL_FILES, staged
 from ..scoring.record import CaseRecord
-from .case_files import CaseFiles
-from .header import Header
+from .case_files import OpenCase
 
 PROGRESS = ".progress"
 
@@ -46,27 +46,26 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 class SavedCase:
-    """The place of one case's record, which is good while its files and the settings stay as they are."""
+    """The place of one case's record and masks, which are good while its files and the settings stay as they are."""
 
-    def __init__(
-        self, folder: Path, kind: str, files: CaseFiles, headers: list[Header], config: EvalConfig, resample: bool
-    ) -> None:
-        self._path = folder / PROGRESS / f"{kind}-{_digest(files.name)}.json"
-        stats = {str(file.resolve()): file.stat() for header in headers for file in header.files}
+    def __init__(self, folder: Path, kind: str, case: OpenCase, config: EvalConfig) -> None:
+        self._path, self._config = folder / PROGRESS / f"{kind}-{_digest(case.files.name)}.npz", config
+        stats = [(str(file.resolve()), file.stat()) for file in case.paths]
         # A copy can keep the time of the last change to the content, but not that of the last change of status.
-        states = {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()}
-        sides = [path and str(path.resolve()) for path in (files.prediction, files.reference)]
-        self._key = _digest([__version__, FORMAT_VERSION, config.to_dict(), resample, sides, states, files.groups])
+        states = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+        versions = [__version__, FORMAT_VERSION, METHOD_VERSION]
+        sides = [path and str(path.resolve()) for path in (case.files.prediction, case.files.reference)]
+        self._key = _digest([versions, config.to_dict(), sides, states, case.context()])
 
     def load(self) -> CaseRecord | None:
         try:
-            saved = json.loads(self._path.read_bytes())
-            return CaseRecord(**saved["record"]) if saved["key"] == self._key else None
-        except (OSError, ValueError, KeyError, TypeError):
+            saved = unpack(self._path)
+        except (OSError, *DAMAGE):
             return None
+        return saved.records[0] if saved.run.get("key") == self._key else None
 
     def save(self, record: CaseRecord) -> None:
-        with staged(self._path, exact_json({"key": self._key, "record": record.to_dict()})) as partial:
+        with staged(self._path, pack(Results([record], self._config, run={"key": self._key}))) as partial:
             partial.replace(self._path)
 
 

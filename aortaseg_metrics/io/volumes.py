@@ -1,10 +1,12 @@
 """One file of any format, read as an array or as a mask per label."""
 
 import math
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from isal import igzip_lib
@@ -24,7 +26,17 @@ MAX_CHANGES = 2**26
 # An ignore label may be -1 or -100. Air in a CT is -1000.
 _LOWEST_LABEL = -255
 _INFLATE_ERROR: Any = igzip_lib.IsalError  # Its stub declares an instance.
-_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, OverflowError, HeaderDataError, _INFLATE_ERROR)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    OverflowError,
+    HeaderDataError,
+    _INFLATE_ERROR,
+    BadZipFile,
+    zlib.error,
+)
 
 
 def is_volume(path: Path) -> bool:
@@ -43,7 +55,9 @@ def reading(path: Path) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"{error.filename or path} cannot be opened: {error.strerror}. Check the path.") from None
         cause = str(error).strip().rpartition("\n")[2].rstrip(".")
-        raise InputError(f"{path} is truncated or damaged ({cause}). Copy or export it again.") from None
+        raise InputError(
+            f"{path} cannot be read ({cause}). If it is truncated or damaged, copy it again; else export it as NIfTI."
+        ) from None
 
 
 def open_volume(path: Path) -> Header:
@@ -89,6 +103,12 @@ def read_labels(header: Header) -> list[dict[int, Mask]]:
                 _refuse_image(changes, int(labels.min()))
             at += len(slab)
         return [masks_from_changes(found, header.mask_shape) for found in channels]
+
+
+def holds_only(header: Header, values: tuple[int, ...]) -> bool:
+    """Whether every voxel has one of these values. It stops at the first slab that has another."""
+    with reading(header.path), closing(header.slabs()) as slabs:
+        return all(np.isin(slab, values).all() for slab in slabs)
 
 
 def _unscaled(slab: Array, step: float) -> Array:

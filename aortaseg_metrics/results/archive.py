@@ -2,6 +2,8 @@
 
 import io
 import json
+import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,8 @@ from ..scoring.record import CaseRecord
 from .results import Results
 
 FORMAT_VERSION = 2
+DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+"""What `unpack` raises for a file that is damaged or another tool's."""
 # Format 1 had no choice of order, and records no versions of its methods.
 _FORMAT_1_SETTINGS = {"mean_order": "per_structure"}
 _FORMAT_1_RECORD = {"methods": {"score": 1, "split": 1}}
@@ -40,10 +44,14 @@ def unpack(path: Path) -> Results:
 def pack(results: Results) -> bytes:
     runs: list[Array] = []
     text = exact_json(_packed(results, runs))
-    arrays: dict[str, Any] = {f"runs_{number}": each for number, each in enumerate(runs)}
-    archive = io.BytesIO()
-    np.savez_compressed(archive, results=np.frombuffer(text.encode(), np.uint8), **arrays)
-    return archive.getvalue()
+    arrays = {"results": np.frombuffer(text.encode(), np.uint8)} | {f"runs_{n}": each for n, each in enumerate(runs)}
+    content = io.BytesIO()
+    # As np.savez_compressed writes it, but at the quickest level.
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array)
+    return content.getvalue()
 
 
 def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
@@ -51,7 +59,8 @@ def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
 
     def packed_masks(masks: Masks) -> list[Any]:
         first = len(runs)
-        runs.extend(np.asfortranarray(mask.runs()) for mask in masks.values())  # Columns compress better.
+        # Narrow numbers in columns compress best.
+        runs.extend(mask.runs().astype(np.min_scalar_type(max(mask.shape)), order="F") for mask in masks.values())
         return [[label, first + number] for number, label in enumerate(masks)]
 
     def packed_case(case: Case) -> dict[str, Any]:
@@ -90,7 +99,10 @@ def _unpacked(packed: dict[str, Any], arrays: Mapping[str, Array]) -> Results:
         shape, spacing, affine, axes = case["grid"]
         grid = Grid(tuple(shape), spacing and tuple(spacing), affine and np.array(affine), tuple(axes))
         masks: dict[str, Any] = {
-            side: {label: Mask.from_runs(arrays[f"runs_{number}"], grid.shape) for label, number in case[side]}
+            side: {
+                label: Mask.from_runs(arrays[f"runs_{number}"].astype(np.int64), grid.shape)
+                for label, number in case[side]
+            }
             for side in ("prediction", "reference")
         }
         case.update(masks, grid=grid, notes=tuple(case["notes"]))

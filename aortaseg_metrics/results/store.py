@@ -2,8 +2,6 @@
 
 import json
 import platform
-import zipfile
-import zlib
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Any
 from .. import __version__
 from ..errors import InputError
 from ..scoring.branch_match import BRANCH_COLUMNS
-from .archive import FORMAT_VERSION, pack, unpack
+from .archive import DAMAGE, FORMAT_VERSION, pack, unpack
 from .results import Results
 from .writing import PathLike, csv_bytes, json_text, write_files
 
@@ -77,7 +75,7 @@ def load_results(folder: PathLike) -> Results:
             f"{folder} holds no finished results ({Path(error.filename or '').name}: {error.strerror}). Give the "
             "folder that evaluate wrote; if that run was interrupted, run it again."
         ) from None
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except DAMAGE as error:
         raise InputError(
             f"the results in {folder} are damaged or another tool's ({error!r}). Score again, into a new folder."
         ) from None
@@ -97,6 +95,7 @@ def _summary(results: Results) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         **_statistics(results),
         "groups": groups,
+        "group_spread": {by: results.group_spread(by) for by in results.group_names},
         "raters": results.raters and _statistics(results.raters),
         "settings": results.config.to_dict(),
         "run": results.run,

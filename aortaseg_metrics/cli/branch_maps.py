@@ -1,0 +1,111 @@
+"""The label maps, pictures and tables that `branches` writes."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..anatomy.label_map import NAMED_LABELS, named_label_map
+from ..anatomy.tree import Tree
+from ..config import EvalConfig
+from ..engine.components import components
+from ..engine.grid import Floats, Grid
+from ..errors import InputError, format_some
+from ..io.case_files import CaseFiles, OpenCase
+from ..io.folders import attempted
+from ..io.nifti import nifti_bytes
+from ..io.pairing import unused_files
+from ..report.formats import Table, counted
+from ..report.pictures import branches_figure
+from ..report.style import figure_bytes
+from ..results.ownership import refuse_foreign
+from ..results.writing import csv_bytes, json_text, remove_if_ours, write_files
+from ..scoring.branch_sources import ReferenceAnatomy
+from ..scoring.case import structures_of
+
+_COLUMNS = ("case", "label", "vessel", "parts", "volume_ml")
+_UNASSIGNED = "unassigned"
+
+
+@dataclass(frozen=True)
+class SplitMask:
+    """A file's tree. It is `named` if it has the numbers of `NAMED_LABELS`, and else is numbered from the root down."""
+
+    tree: Tree
+    grid: Grid
+    affine: Floats
+    named: bool
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The trunk, each branch, and last whatever belongs to neither."""
+        tree, unnamed = self.tree, NAMED_LABELS["unnamed"]
+        parts = [("trunk", tree.trunk), *tree.branches.items()]
+        labels = [NAMED_LABELS.get(name, unnamed) if self.named else at for at, (name, _) in enumerate(parts, start=1)]
+        found = [(label, name, 1, mask) for label, (name, mask) in zip(labels, parts, strict=True)]
+        if tree.unassigned:
+            found.append((unnamed * self.named, _UNASSIGNED, components(tree.unassigned).count, tree.unassigned))
+        return [dict(zip(_COLUMNS[1:], (*row, mask.count * self.grid.voxel_ml), strict=True)) for *row, mask in found]
+
+    def table(self) -> Table:
+        rows = self.rows()
+        cells = [[str(row["label"]), row["vessel"], f"{row['volume_ml']:.2f}"] for row in rows]
+        return Table(["Label", "Vessel", "mL"], cells, f"{self.left_over()}.".capitalize())
+
+    def left_over(self) -> str:
+        count = components(self.tree.unassigned).count if self.tree.unassigned else 0
+        return f"{counted(count, 'part')} belong{'s' * (count == 1)} to neither the trunk nor a branch"
+
+
+def split_file(name: str, path: Path, config: EvalConfig, *, named: bool) -> SplitMask:
+    opened = OpenCase(CaseFiles(name, None, path), config)
+    case = opened.read()
+    structures = {name: each.reference for name, each in structures_of(case, config).named.items()}
+    anatomy = ReferenceAnatomy(structures, case.grid, config)
+    tree = anatomy.split if named else anatomy.parts
+    if not (tree.trunk or tree.branches):
+        raise InputError(
+            f"{path} holds no tubular trunk. If it has other organs too, choose the vessels with --config."
+        )
+    return SplitMask(tree, case.grid, opened.target.affine, named)
+
+
+def write_split(split: SplitMask, target: Path, picture: Path) -> None:
+    tree, grid = split.tree, split.grid
+    labels = named_label_map(tree, grid) if split.named else grid.label_map([tree.trunk, *tree.branches.values()])
+    names = {label: name for name, label in NAMED_LABELS.items() if label} if split.named else None
+    content = nifti_bytes(labels, split.affine, compress=target.suffix.lower() == ".gz", names=names)
+    write_files(
+        {target: content, picture: figure_bytes(branches_figure(tree.trunk, tree.branches, grid, tree.unassigned))}
+    )
+
+
+def convert_folder(folder: Path, cases: Mapping[str, Path], out: Path, config: EvalConfig) -> list[str]:
+    """Write a named label map of each case, under the case's name as nnU-Net wants it. Returns those that failed."""
+    targets = {name: (out / f"{name}.nii.gz", out / "pictures" / f"{name}.png") for name in cases}
+    legend, table = out / "labels.json", out / "vessels.csv"
+    refuse_foreign(legend, table, *(path for paths in targets.values() for path in paths))
+    if unused := [path for path in unused_files(folder, set(cases.values())) if path.parent.resolve() != out.resolve()]:
+        print(f"not converted, since they belong to no case: {format_some(unused, 6)}.", file=sys.stderr)
+    write_files({legend: json_text({"labels": dict(NAMED_LABELS)})})
+    rows, failed = [], []
+    for name, path in cases.items():
+        split = attempted(name, partial(split_file, name, path, config, named=True))
+        if isinstance(split, str):
+            print(split, file=sys.stderr)
+            failed.append(name)
+            for stale in targets[name]:
+                remove_if_ours(stale)
+            continue
+        write_split(split, *targets[name])
+        rows += [{"case": name} | row for row in split.rows()]
+        left_over = f"; {split.left_over()}" if split.tree.unassigned else ""
+        print(f"{name}: {', '.join(split.tree.branches) or 'no branch'}{left_over}")
+    write_files({table: csv_bytes(rows, _COLUMNS)})
+    having = Counter(label for _, label in {(row["case"], row["label"]) for row in rows})
+    cells = [[str(label), name, str(having[label])] for name, label in NAMED_LABELS.items() if having[label]]
+    print(Table(["Label", "Vessel", "Cases"], cells))
+    print(f"Wrote {counted(len(cases) - len(failed), 'label map')} to {out}, with {legend.name} and {table.name}.")
+    return failed
