@@ -4,7 +4,7 @@ import hashlib
 import math
 import statistics
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from aortaseg_metrics.results.summary import FEWEST_FOR_INTERVAL
 from aortaseg_metrics.scoring.combined_score import SCORE_VERSION
 from aortaseg_metrics.scoring.record import CaseRecord
 
+from .epoch import Epoch
 from .monitored import merit, metric_of
 
 CURRENT_METHODS = {"score": SCORE_VERSION, "split": METHOD_VERSION}
@@ -93,6 +94,55 @@ class CaseSet:
         return (
             "other cases" if own != others else "another spacing" if self.cases != other.cases else "other references"
         )
+
+
+class CaseSets:
+    """The sets of cases that a run has validated on. A set's number is its place in `known`."""
+
+    def __init__(self, known: Iterable[CaseSet] = ()) -> None:
+        self.known = list(known)
+        self._new_in_a_row = 0  # Since the last resume, which is when people change their cases on purpose.
+
+    def find(self, cases: CaseSet) -> int | None:
+        """The number of the set that these cases are."""
+        known = self.known
+        if known and not known[-1].cases:  # Plain numbers do not say what they are of.
+            known[-1] = cases
+        alike = [number for number, each in enumerate(known) if each.cases == cases.cases]
+        for number in sorted(alike, key=lambda each: known[each].references != cases.references):
+            same = known[number].references == cases.references
+            # References that differ between the first two validations on some cases are drawn at random.
+            known[number].varies |= not same and self._new_in_a_row > 0 and number == len(known) - 1
+            if same or known[number].varies:
+                self._new_in_a_row = 0
+                return number
+        return None
+
+    def add(self, cases: CaseSet) -> int:
+        self.known.append(cases)
+        self._new_in_a_row += 1
+        return len(self.known) - 1
+
+    def drop_passing(self, cases: CaseSet) -> int | None:
+        """Forget the latest set and return its number, if each validation draws as many cases anew."""
+        if self._new_in_a_row < 2 or len(self.known[-1].cases) != len(cases.cases):
+            return None
+        self.known.pop()
+        return len(self.known)
+
+    def may_displace(self, key: str, entry: Epoch, best: Epoch) -> bool:
+        """Whether the cases of `entry` choose from now on. They do, unless they are only some of those of `best`."""
+        if entry.case_set is None or best.case_set is None:
+            return True
+        own, fuller = self.known[entry.case_set], self.known[best.case_set]
+        if not own.is_part_of(fuller):
+            return True
+        # A run that drops a faulty case must not stay at an early epoch for good. On most of the cases, a lead beyond
+        # the noise is enough.
+        before = dict(zip(fuller.cases, best.by_case, strict=False))
+        if len(before) < len(fuller.cases) or 2 * len(own.cases) <= len(before) or not entry.by_case:
+            return False
+        return lead_over(key, entry.by_case, [before.get(case, math.nan) for case in own.cases]).exceeds_noise
 
 
 class Lead(NamedTuple):

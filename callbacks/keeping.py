@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from aortaseg_metrics.config.metric_types import BranchMetric
+from aortaseg_metrics.config import EvalConfig
+from aortaseg_metrics.config.metric_types import CaseMetric
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.results.ownership import fingerprint, is_ours
@@ -62,7 +63,7 @@ class CheckpointKeeper:
         """Rank a validation. If it is among the best, save its weights at once and return its entry."""
         selection, before = self.selection, self.selection.validations
         selection.update(results, epoch, step)
-        _refuse_undefined(selection)
+        _refuse_undefined(selection, results.config)
         kept, known = set(selection.kept), set(before)
         entry = next(iter(kept - known), None)
         outranked = [each for each in before if each.path and each not in kept]
@@ -169,11 +170,12 @@ class CheckpointKeeper:
                     self._outranked.pop(entry.path, None)
 
 
-def _refuse_undefined(selection: SelectionMonitor) -> None:
-    """The references decide whether a branch metric has a value. Without one, the first epoch would stay the best."""
+def _refuse_undefined(selection: SelectionMonitor, config: EvalConfig) -> None:
+    """A vessel, a segment or a diameter has no value if no reference has it. The first epoch would stay the best."""
     key, metric = selection.metric, metric_of(selection.metric)
-    of_a_part = isinstance(metric, BranchMetric) or (selection.config and key not in selection.config.columns)
-    if of_a_part and all(math.isnan(entry.means[key]) for entry in selection.history):
+    of_a_part = key != "score" and (isinstance(metric, CaseMetric) or key not in config.columns)
+    may_be_skipped = metric.penalised and config.empty_distance == "skip"
+    if of_a_part and not may_be_skipped and all(math.isnan(entry.means[key]) for entry in selection.history):
         raise InputError(
             f"{key} has no value, since no validation reference has what it measures, so it cannot choose an epoch. "
             "Monitor another metric."
@@ -181,8 +183,11 @@ def _refuse_undefined(selection: SelectionMonitor) -> None:
 
 
 def _fingerprint_if_local(path: str) -> str:
-    """Empty for a checkpoint that is remote, or a folder of shards."""
-    return fingerprint(Path(path)) if Path(path).is_file() else ""
+    """Empty for a checkpoint that is remote, a folder of shards, or just removed by another rank."""
+    try:
+        return fingerprint(Path(path))
+    except OSError:
+        return ""
 
 
 def _is_unchanged(path: str, known: str) -> bool:

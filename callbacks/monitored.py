@@ -1,5 +1,6 @@
 """The quantity that a selection follows: a metric's mean, that of one structure, or one vessel's detection rate."""
 
+import functools
 import math
 import re
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from aortaseg_metrics.results import Results
 _VESSEL_RATE = "branch_detection_rate"
 
 
+@functools.cache
 def metric_of(key: str) -> Metric:
     """The metric behind a logged name: `dice` for `dice`, `dice_pooled` and `dice_left_renal`."""
     words = key.split("_")

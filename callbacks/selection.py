@@ -14,7 +14,7 @@ from aortaseg_metrics.results import Results
 from aortaseg_metrics.results.archive import upgraded_settings
 from aortaseg_metrics.results.writing import json_text, write_files
 
-from .comparability import CURRENT_METHODS, CaseSet, changed_methods, changed_settings, lead_over
+from .comparability import CURRENT_METHODS, CaseSet, CaseSets, changed_methods, changed_settings
 from .epoch import Epoch as Epoch
 from .monitored import mean_and_cases, merit, metric_of
 from .selection_summary import curves_png, explanation
@@ -67,8 +67,7 @@ class SelectionMonitor:
         self.config, self._methods = self._declared, dict(CURRENT_METHODS)
         self.history: list[Epoch] = []
         self.set_aside: list[Epoch] = []
-        self._case_sets: list[CaseSet] = []
-        self._new_sets_in_a_row = 0
+        self._case_sets = CaseSets()
 
     def update(
         self,
@@ -129,39 +128,31 @@ class SelectionMonitor:
                 f"the score's settings have changed ({reason}), so the {len(self.history)} earlier validations are not "
                 "compared with new ones. Their checkpoints are left in place."
             )
-        self.set_aside, self.history, self._case_sets, self._new_sets_in_a_row = self.validations, [], [], 0
+        self.set_aside, self.history, self._case_sets = self.validations, [], CaseSets()
         for entry in self.set_aside:
             entry.case_set, entry.by_case = None, []
 
     def _number_of(self, cases: CaseSet) -> int:
-        """The index of the known set that these cases are, or else of a new one."""
-        sets, new_in_a_row = self._case_sets, self._new_sets_in_a_row
-        self._new_sets_in_a_row = 0
-        if sets and not sets[-1].cases:  # Plain numbers do not say what they are of.
-            sets[-1] = cases
-        if new_in_a_row and sets[-1].cases == cases.cases:
-            sets[-1].varies = sets[-1].references != cases.references
-        for number, known in reversed(list(enumerate(sets))):
-            if known.cases == cases.cases and (known.varies or known.references == cases.references):
-                return number
-        if new_in_a_row > 1 and len(sets[-1].cases) == len(cases.cases):
+        """The number of the known set that these cases are, or else of a new one."""
+        sets, best = self._case_sets, self.best
+        if (number := sets.find(cases)) is not None:
+            return number
+        if (passing := sets.drop_passing(cases)) is not None:
             # Or every epoch would be the best of its own cases, and their files would fill the disk.
-            sets.pop()
-            for entry in self._of_set(len(sets)):
+            for entry in self._of_set(passing):
                 entry.case_set, entry.by_case, entry.lost = None, [], True
             _warn(
                 "each validation has other cases or another spacing, so none can be compared, and the latest counts "
                 "as the best. Validate on fixed cases: turn off shuffling and random resampling."
             )
-        elif self.history and (number := self.history[-1].case_set or 0) < len(sets):
-            stays = "stays the best" if cases.is_part_of(sets[number]) else "keeps its checkpoint"
+        elif best and best.case_set is not None:
+            earlier = sets.known[best.case_set]
+            stays = "stays the best" if cases.is_part_of(earlier) else "keeps its checkpoint"
             _warn(
-                f"this validation has {cases.difference_from(sets[number])}, so its score is not compared with the "
-                f"earlier ones. Epoch {self.best_epoch} {stays}, and the best on these cases is kept beside it."
+                f"this validation has {cases.difference_from(earlier)}, so its score is not compared with the earlier "
+                f"ones. Epoch {best.epoch} {stays}, and the best on these cases is kept beside it."
             )
-        self._new_sets_in_a_row = new_in_a_row + 1
-        sets.append(cases)
-        return len(sets) - 1
+        return sets.add(cases)
 
     def _insert(self, entry: Epoch) -> bool:
         """False where the same validation already stands with a score that is no worse."""
@@ -178,26 +169,13 @@ class SelectionMonitor:
     def _choose_history(self, entry: Epoch) -> None:
         """The latest cases decide, unless they are only some of those that chose the best."""
         peers, best = self._of_set(entry.case_set), self.best
-        if best is None or (best.case_set != entry.case_set and self._may_displace(entry, best)):
+        if best is None or (best.case_set != entry.case_set and self._case_sets.may_displace(self.metric, entry, best)):
             self.set_aside = [each for each in self.validations if each.case_set != entry.case_set]
             self.history = peers
         named = [*self._ranked(peers)[:_RUNNERS_UP], peers[-1], _best_by("dice", peers)]
         for each in peers:
             if each not in named:
                 each.by_case = []
-
-    def _may_displace(self, entry: Epoch, best: Epoch) -> bool:
-        assert entry.case_set is not None
-        if best.case_set is None or not (own := self._case_sets[entry.case_set]).is_part_of(
-            fuller := self._case_sets[best.case_set]
-        ):
-            return True
-        # A run that drops a faulty case must not stay at an early epoch for good. On most of the cases, a lead beyond
-        # the noise is enough.
-        before = dict(zip(fuller.cases, best.by_case, strict=False))
-        if len(before) < len(fuller.cases) or 2 * len(own.cases) <= len(before) or not entry.by_case:
-            return False
-        return lead_over(self.metric, entry.by_case, [before.get(case, math.nan) for case in own.cases]).exceeds_noise
 
     @property
     def mode(self) -> Literal["min", "max"]:
@@ -233,7 +211,7 @@ class SelectionMonitor:
     @property
     def kept(self) -> list[Epoch]:
         """The epochs whose checkpoints stay: the top of each set of cases, and those from under other settings."""
-        tops = [entry for number in range(len(self._case_sets)) for entry in self._top_of(self._of_set(number))]
+        tops = [entry for number in range(len(self._case_sets.known)) for entry in self._top_of(self._of_set(number))]
         return tops + [entry for entry in self._of_set(None) if entry.path and not entry.lost]
 
     @property
@@ -271,7 +249,7 @@ class SelectionMonitor:
             "metric": self.metric,
             "config": self.config and self.config.to_dict(),
             "methods": dict(self._methods),
-            "case_sets": [asdict(each) for each in self._case_sets],
+            "case_sets": [asdict(each) for each in self._case_sets.known],
             "history": [entry.to_dict() for entry in self.history],
             "set_aside": [entry.to_dict() for entry in self.set_aside],
         }
@@ -288,7 +266,7 @@ class SelectionMonitor:
             )
         self.history, self.set_aside = (list(map(Epoch.from_dict, state[key])) for key in ("history", "set_aside"))
         self.config, self._methods = state["config"] and upgraded_settings(state["config"]), state.get("methods", {})
-        self._case_sets, self._new_sets_in_a_row = [CaseSet(**each) for each in state.get("case_sets", ())], 0
+        self._case_sets = CaseSets(CaseSet(**each) for each in state.get("case_sets", ()))
         if state["metric"] != self.metric:
             self._start_again(f"the metric was {state['metric']!r} and is {self.metric!r}")
 

@@ -4,16 +4,12 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 
-from aortaseg_metrics.report.style import figure_bytes
-
 from .comparability import lead_over
 from .epoch import Epoch
 from .monitored import metric_of
 
 _SHOWN = ("score", "dice", "hd95", "assd", "branch_detection_rate")
 _WIDTH = 100
-_TICKS_MM = (0, 1, 3, 10, 30, 100, 300, 1000)
-_MARKS = (("#0072B2", "-"), ("#E69F00", "--"), ("#009E73", ":"))
 
 
 def explanation(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epoch], set_aside: Sequence[Epoch]) -> str:
@@ -26,11 +22,13 @@ def explanation(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epo
     def name(entry: Epoch) -> str:
         return f"epoch {entry.epoch}" + (f" at step {entry.step}" if several_per_epoch else "")
 
-    rows, sentences = {chosen: _title(metric)}, []
+    rows = {chosen: _title(metric)}
+    agreeing: dict[Epoch, list[str]] = {}
     for key, entry in choices.items():
         if key != metric and entry in rows:
-            sentences.append(f"{_title(key)} alone would have chosen {name(entry)} too.")
+            agreeing.setdefault(entry, []).append(f"{_title(key)} alone")
         rows.setdefault(entry, f"{_title(key)} alone")
+    sentences = [f"{' and '.join(keys)} would have chosen {name(entry)} too." for entry, keys in agreeing.items()]
     rows.setdefault(last, "Last epoch")
     for entry in [each for each in rows if each is not chosen and each.by_case and chosen.by_case]:
         roles = ["Dice's choice"] * (entry is choices.get("dice")) + ["the last"] * (entry is last)
@@ -107,26 +105,9 @@ def _were(count: int) -> str:
 
 
 def curves_png(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epoch]) -> bytes:
-    from matplotlib.figure import Figure  # Slow to import, and only the end of a run needs it.
+    # The report is slow to import, and only the end of a run needs it.
+    from aortaseg_metrics.report.style import figure_bytes
+    from aortaseg_metrics.report.training import curves_figure
 
-    columns = list(choices)
-    by_step = len({entry.epoch for entry in history}) < len(history) and all(e.step is not None for e in history)
-    axis = "step" if by_step else "epoch"
-    figure = Figure(figsize=(7, 0.8 + 1.5 * len(columns)), layout="constrained")
-    panels = figure.subplots(len(columns), sharex=True, squeeze=False)[:, 0]
-    for panel, name in zip(panels, columns, strict=True):
-        values = [entry.means.get(name, math.nan) for entry in history]
-        panel.plot([getattr(entry, axis) for entry in history], values, ".-", color="0.2")
-        panel.set_ylabel(metric_of(name).label, fontsize=8)
-        if metric_of(name).unit == "mm":
-            # The first epochs are hundreds of mm off, and the last ones differ by tenths.
-            panel.set_yscale("symlog", linthresh=1)
-            panel.set_yticks(_TICKS_MM, map(str, _TICKS_MM))
-            panel.set_ylim(0, 1.3 * max([1, *filter(math.isfinite, values)]))
-        for (chooser, entry), (colour, style) in zip(choices.items(), _MARKS, strict=False):
-            label = f"best {metric_of(chooser).title}"
-            panel.axvline(getattr(entry, axis), color=colour, linestyle=style, label=label)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
-    panels[-1].set_xlabel(axis)
-    panels[-1].locator_params(axis="x", integer=True)
-    return figure_bytes(figure)
+    chosen = {f"best {_title(key)}": entry.for_report() for key, entry in choices.items()}
+    return figure_bytes(curves_figure([entry.for_report() for entry in history], metric, chosen))

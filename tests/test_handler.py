@@ -76,6 +76,50 @@ def test_a_plain_ignite_engine_and_other_names(name, value, beside):
     assert (metrics[name], metrics[beside]) == (pytest.approx(value), 0.75)
 
 
+def held_by(name, **options):
+    handler = AortaMetricsHandler(**{"metrics": "all", "structures": {"aorta": 1, "sma": 2}} | options)
+    handler.attach(Engine(lambda engine, batch: None), name)
+    return handler.selection.metric
+
+
+@pytest.mark.parametrize(
+    ("metric", "names"),
+    [
+        ("dice", "val_dsc valDice val_meandice mDice DiceScore fold1_val_dice val_f1 ema/Dice_metric"),
+        ("nsd", "val_surface_dice SurfaceDice val_nsd val_mean_surface_dsc"),
+        ("iou", "val_jaccard mIoU val_mean_iou JaccardIndex"),
+        ("hd95", "val_hausdorff95 val_hausdorff_distance_95 HD_95 val_95hd"),
+        ("hd", "val_hd"),
+        ("cldice", "val_clDice val_centerline_dice"),
+        ("accuracy", "val_acc"),
+        ("trunk_dice", "val_trunk_dice"),
+        ("dice_sma", "val_dice_sma"),
+        ("branch_detection_rate", "val_branch_detection_rate"),
+        ("score", "val_score aorta_score val_key_metric val"),
+    ],
+)
+def test_a_name_holds_exactly_the_metric_that_it_says(metric, names):
+    assert {name: held_by(name) for name in names.split()} == dict.fromkeys(names.split(), metric)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["val_hausdorff", "val_surface_distance", "generalized_dice", "val_dice_loss", "dice_hd95", "sma_dice", "val_auc"],
+)
+def test_an_unclear_name_needs_the_metric(name):
+    with pytest.raises(InputError, match="Pass metric="):
+        held_by(name)
+    assert held_by(name, metric="hd") == "hd"
+
+
+def test_the_named_metric_is_the_value():
+    engine = Engine(lambda engine, batch: (shifted(1)[None], shifted(0)[None]))
+    AortaMetricsHandler(spacing=SPACING, metrics="dice,iou").attach(engine, "val_jaccard")
+    AortaMetricsHandler(spacing=SPACING, metric="hd95").attach(engine, "val_hausdorff")
+    metrics = engine.run([0]).metrics
+    assert (metrics["val_jaccard"], metrics["val_hausdorff"]) == (0.6, 2)
+
+
 def test_an_output_transform_and_an_output_without_a_prediction():
     def run(**options):
         engine = Engine(lambda engine, batch: [{"a": shifted(1), "label": loaded(REFERENCE, SPACING)}])
@@ -183,6 +227,21 @@ def test_a_run_after_the_training_changes_no_choice(tmp_path):
     evaluator.run()
     assert (evaluator.state.metrics["val_dice"], selection.best.means["dice"]) == (1, 0.25)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def test_no_file_of_another_run_or_of_the_user_is_replaced(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match=r"report\.html would be replaced"):
+        train(tmp_path, 1)
+    state = None
+    for error, resumed in ((1, False), (2, False), (0, True)):
+        handler = AortaMetricsHandler(out=tmp_path)
+        if resumed:
+            handler.load_state_dict(state)
+        make_evaluator(Network([shifted(error)]), val_loader(), val_handlers=[handler]).run()
+        state = handler.state_dict()
+    assert [am.load_results(path).means["dice"] for path in sorted(tmp_path.glob("*/best"))] == [0.75, 1]
+    assert (tmp_path / "report.html").read_text() == "mine"
 
 
 def test_a_name_that_would_mislead_is_refused():

@@ -15,23 +15,23 @@ from pytorch_lightning.strategies import Strategy
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError
 
-from .training import SCRIPT, TREES, make_trainer, scripted_module, shifted, steps_in, train_loader, val_loader
+from .training import (
+    SCRIPT,
+    TREES,
+    KilledError,
+    make_trainer,
+    scripted_module,
+    shifted,
+    steps_in,
+    train_loader,
+    val_loader,
+)
+from .training import fit_scripted as fit
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:aortaseg-metrics. no reference has a branch",
     "ignore:.*(exists and is not empty|resuming from a checkpoint|multiple `ModelCheckpoint`|dirpath has changed)",
 )
-
-
-class KilledError(Exception):
-    pass
-
-
-def fit(folder, *others, tree=TREES[0], script=SCRIPT, steps=1, cases=2, resume=None, own=None, **options):
-    checkpoint = AortaCheckpoint(**{"report": False, **(own or {})})
-    trainer = make_trainer(folder, checkpoint, *others, tree=tree, **options)
-    trainer.fit(scripted_module(tree, script), train_loader(steps), val_loader(cases), ckpt_path=resume)
-    return checkpoint, trainer
 
 
 def dice_history(checkpoint):

@@ -2,21 +2,36 @@
 
 import json
 import math
+import pickle
+import re
 import subprocess
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from aortaseg_callbacks import SelectionMonitor
+from aortaseg_callbacks import SelectionMonitor, comparability
+from scipy import stats
 
 import aortaseg_metrics as am
-from aortaseg_metrics import InputError
+from aortaseg_metrics import InputError, Results
 
 from .cases import cube
 
 
 def results(shift, **settings):
     return am.evaluate_case(cube(shift), cube(), spacing=(1, 1, 1), **settings)
+
+
+def cohort(shifts, names="abcdefghij", spacing=(1, 1, 1), ref=None):
+    predictions, references = [cube(each, 12) for each in shifts], [cube(0, 12) if ref is None else ref] * len(shifts)
+    case_id = names and list(names[: len(shifts)])
+    return am.evaluate_case(predictions, references, spacing=spacing, case_id=case_id, branches="none")
+
+
+def words(monitor):
+    return " ".join(monitor.explain().split())
 
 
 def test_best_top_and_patience():
@@ -78,6 +93,106 @@ def test_the_explanation_names_what_each_metric_would_choose():
         ["Dice", "alone", "0", "0.8200", "0.9300", "40.00"],
         ["HD95", "alone", "2", "0.8900", "0.8000", "2.00"],
     ]
+
+
+def test_no_epoch_has_two_rows():
+    monitor = SelectionMonitor()
+    for shift in (1, 0):
+        monitor.update(results(shift))
+    assert monitor.explain().splitlines()[3:] == ["Dice alone and HD95 alone would have chosen epoch 1 too."]
+    assert monitor.explain().count("1.0000  1.0000") == 1
+
+
+@pytest.mark.parametrize(
+    ("last", "verdict"), [([1, 2, 2, 3, 3, 1], "exceeds"), ([3, 0, 1, 2, 1, 0], "is within"), ([1, 2, 2], "cannot be")]
+)
+@pytest.mark.parametrize("metric", ["score", "hd95"])
+def test_the_lead_is_tested_case_by_case(metric, last, verdict):
+    monitor, best = SelectionMonitor(metric), cohort([0, 1, 1, 2, 1, 0][: len(last)])
+    monitor.update(best)
+    monitor.update(Results(cohort(last).records[::-1], best.config))
+    assert f"Its lead over epoch 1, the last, {verdict}" in words(monitor)
+    if len(last) > 3:
+        values = [list(each.case_values(metric).values()) for each in (best, cohort(last))]
+        expected = stats.ttest_rel(*values[:: 1 if metric == "score" else -1]).confidence_interval()
+        stated = re.search(r"interval (\S+) to (\S+); 6 cases", words(monitor)).groups()
+        assert list(map(float, stated)) == pytest.approx(expected, abs=0.0051 if metric == "hd95" else 0.000051)
+
+
+def test_vessels_are_named_and_can_be_monitored():
+    ref = np.zeros((12, 12, 12), np.uint8)
+    ref[4:8, 4:8], ref[8:, 5:7, 2:4], ref[:4, 5:7, 8:10] = 1, 2, 3
+    config = {"structures": {"aorta": 1, "sma": 2, "left renal": 3}, "branches": ["sma", "left renal"]}
+    monitors = [SelectionMonitor(key) for key in ("branch_detection_rate_sma", "hd95_left_renal", "score")]
+    for lost in ((2, 2), (3, 0)):
+        predictions = [np.where(ref == label, 0, ref) for label in lost]
+        for monitor in monitors:
+            monitor.update(am.evaluate_case(predictions, [ref, ref], spacing=(1, 1, 1), config=config))
+    assert [(each.best_epoch, each.best_score) for each in monitors[:2]] == [(1, 1), (0, 0)]
+    assert "Found by epoch 1: sma, left renal (50%)." in words(monitors[1])
+    assert "Found by epoch 0: left renal; always missed: sma." in words(monitors[1])
+
+
+@pytest.mark.parametrize(
+    ("first", "other", "said"),
+    [
+        ({}, {"spacing": (1, 1, 0.5)}, "another spacing"),
+        ({}, {"names": "xy"}, "other cases"),
+        ({"names": None}, {"names": None, "ref": cube(0, 12) | cube(1, 12)}, "other references"),
+    ],
+)
+def test_other_cases_have_a_best_of_their_own(first, other, said):
+    earlier, monitor = SelectionMonitor(), SelectionMonitor()
+    earlier.update(cohort([0, 0], **first))
+    monitor.load_state_dict(earlier.state_dict())
+    with pytest.warns(UserWarning, match=f"has {said}, so its score is not compared"):
+        assert monitor.update(cohort([3, 3], **other))
+    assert [entry.epoch for entry in monitor.kept] == [0, 1]
+    assert not monitor.update(cohort([1, 1], **first))
+    assert ([entry.epoch for entry in monitor.history], monitor.best_epoch) == ([0, 2], 0)
+
+
+def test_random_crops_and_a_shuffled_order_are_the_same_cases():
+    monitor = SelectionMonitor()
+    for shift, names in enumerate(("ab", "ba", "ab")):
+        monitor.update(cohort([0, 0], names, ref=cube(0, 12) | cube(shift, 12)))
+    assert (len(monitor.history), monitor.best_epoch) == (3, 0)
+
+
+@pytest.mark.filterwarnings("ignore:aortaseg-metrics. this validation has")
+@pytest.mark.parametrize(("shifts", "best"), [([0] * 5, 0), ([0] * 9, 1), ([0, 3, 2, 2, 0, 3, 2, 2, 2], 0)])
+def test_only_a_clear_lead_on_most_of_the_cases_displaces_the_best(shifts, best):
+    monitor = SelectionMonitor()
+    monitor.update(cohort([2] * 10))
+    monitor.update(cohort(shifts))
+    assert (monitor.best_epoch, len(monitor.kept)) == (best, 2)
+
+
+@pytest.mark.filterwarnings("ignore:aortaseg-metrics. this validation has")
+def test_other_cases_each_time_do_not_fill_the_disk():
+    monitor = SelectionMonitor()
+    with pytest.warns(UserWarning, match="turn off shuffling"):
+        assert all(monitor.update(cohort([1], name)) for name in "abcde")
+    assert [entry.epoch for entry in monitor.kept] == [0, 4]
+
+
+@pytest.mark.filterwarnings("ignore:aortaseg-metrics. the score's settings have changed .the split had version 0")
+@pytest.mark.parametrize(("metric", "compared"), [("score", 1), ("branch_detection_rate", 1), ("dice", 2)])
+def test_another_version_of_the_split_is_not_compared(metric, compared):
+    monitor, earlier = SelectionMonitor(metric), results(0)
+    methods = comparability.CURRENT_METHODS | {"split": 0}
+    monitor.update(Results([replace(each, methods=methods) for each in earlier.records], earlier.config))
+    monitor.update(results(1))
+    assert len(monitor.history) == compared
+
+
+def test_the_state_of_a_long_run_is_small():
+    one = results(1)
+    many = Results([replace(one.records[0], name=f"patient_{number}") for number in range(100)], one.config)
+    monitor = SelectionMonitor(top_k=-1)
+    for _ in range(100):
+        monitor.update(many)
+    assert len(pickle.dumps(monitor.state_dict())) < 35_000
 
 
 def test_it_imports_no_framework():

@@ -1,9 +1,11 @@
 """A model whose weights say which step they are from, and whose predictions follow a script."""
 
 import importlib
+from unittest.mock import patch
 
 import numpy as np
 import torch
+from aortaseg_callbacks import AortaCheckpoint
 from monai.data import list_data_collate
 from monai.engines import SupervisedEvaluator, Trainer
 from monai.handlers import ValidationHandler
@@ -76,6 +78,20 @@ def make_trainer(folder, *callbacks, tree=TREES[0], **options):
     lightning = importlib.import_module(tree)
     defaults = {"logger": lightning.loggers.CSVLogger(folder), "max_epochs": 3, "num_sanity_val_steps": 0}
     return lightning.Trainer(default_root_dir=folder, callbacks=list(callbacks), **QUIET | defaults | options)
+
+
+class KilledError(Exception):
+    pass
+
+
+def fit_scripted(folder, *others, tree=TREES[0], script=SCRIPT, steps=1, cases=2, resume=None, own=None, **options):
+    """`own` are the arguments of AortaCheckpoint, and `options` those of the Trainer."""
+    checkpoint = AortaCheckpoint(**{"report": False, **(own or {})})
+    trainer = make_trainer(folder, checkpoint, *others, tree=tree, **options)
+    # Drawing the curves takes longer than these runs do. test_selection.py draws them.
+    with patch("aortaseg_callbacks.selection.curves_png", return_value=b""):
+        trainer.fit(scripted_module(tree, script), train_loader(steps), val_loader(cases), ckpt_path=resume)
+    return checkpoint, trainer
 
 
 def steps_in(path):

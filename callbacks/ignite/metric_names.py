@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from aortaseg_metrics.anatomy.names import VESSELS
 from aortaseg_metrics.config import EvalConfig
 from aortaseg_metrics.config.catalogue import CATALOGUE
-from aortaseg_metrics.errors import InputError
+from aortaseg_metrics.errors import InputError, format_some
 
 from ..monitored import can_be_monitored
 
@@ -30,6 +30,7 @@ _UNCLEAR = (
     *("loss", "error", "auc", "rocauc", "mcc", "mse", "mae", "rmse", "tversky", "gds", "pq", "msd", "sd", "betti"),
     *("generalized", "generalised", "weighted", "median", "min", "max", "std", "micro", "pooled", "slicewise"),
 )
+_A_PART = "a structure or vessel"
 _AFFIXES = re.compile(r"^(val|test|train)?(mean|avg|m)?|(score|metric|coefficient|coef|index)$")
 _HAUSDORFF, _NUMBER = r"(?:val|test)?(?:mean|m)?(?:hd|hausdorff(?:distance)?)", r"(\d+(?:\.\d+)?)"
 _PERCENTILE = re.compile(f"{_HAUSDORFF}{_NUMBER}|{_NUMBER}{_HAUSDORFF}")
@@ -38,12 +39,12 @@ _PERCENTILE = re.compile(f"{_HAUSDORFF}{_NUMBER}|{_NUMBER}{_HAUSDORFF}")
 def metric_meant(name: str, config: EvalConfig) -> str:
     """The one metric that a name speaks of, or the score where it speaks of none."""
     said = list(dict.fromkeys(_meanings(_words(name), config)))
-    metrics = [each for each in said if each != "score"]
+    metrics = [each for each in said if each not in ("score", _A_PART)]
     if not metrics or (len(metrics) > 1 and "score" in said and None not in said):
         return "score"
-    if len(metrics) > 1 or metrics[0] is None:
+    if len(metrics) > 1 or metrics[0] is None or _A_PART in said:
         raise InputError(
-            f"the name {name!r} speaks of a metric, but does not say exactly which of {', '.join(config.metrics)}. "
+            f"the name {name!r} speaks of a metric, but does not say exactly which of {format_some(config.metrics)}. "
             "Pass metric= to the handler, or name it 'val_score'."
         )
     return metrics[0]
@@ -53,7 +54,7 @@ def _meanings(words: list[str], config: EvalConfig) -> Iterator[str | None]:
     """Each metric that the words name, and None for each that is unclear. Longer phrases come first."""
     structures = config.structures or {}
     parts = ["".join(_words(part)) for part in (*VESSELS, *(structures if len(structures) > 1 else ()))]
-    known: dict[str, str | None] = dict.fromkeys([*_UNCLEAR, *parts])
+    known: dict[str, str | None] = dict.fromkeys(_UNCLEAR) | dict.fromkeys(parts, _A_PART)
     known |= _SYNONYMS | {key.replace("_", ""): key for key in (*CATALOGUE, *config.columns)}
     while words:
         for count in range(len(words), 0, -1):
@@ -65,7 +66,9 @@ def _meanings(words: list[str], config: EvalConfig) -> Iterator[str | None]:
                 yield f"hd{percentile[1] or percentile[2]}"
             elif forms:
                 yield known[forms[0]]
-            elif count == 1 and any(len(term) > 3 and term in phrase for term in known if known[term]):
+            elif count == 1 and any(
+                len(term) > 3 and term in phrase for term in known if known[term] not in (None, _A_PART)
+            ):
                 yield None
             else:
                 continue

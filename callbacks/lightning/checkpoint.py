@@ -162,7 +162,7 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         ModelCheckpoint.setup(self, trainer, pl_module, stage)
         self.dirpath = resolved(str(self.dirpath))
         super().setup(trainer, pl_module, stage)
-        self._fitting, self._saved_early = stage == "fit", None
+        self._fitting, self._saved_early, self._files.scored = stage == "fit", None, None
         self._resumed = self._validating = self._last_is_due = False
         if self._fitting:
             self._files.open(trainer)
@@ -175,7 +175,8 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         self._files.close()
 
     def state_dict(self) -> dict[str, Any]:
-        return in_single_precision(super().state_dict()) | self._keeper.state_dict() | {"unranked": self._validating}
+        stock: dict[str, Any] = in_single_precision(super().state_dict())
+        return stock | self._keeper.state_dict() | {"unranked": self._validating}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Testing the best checkpoint must not rewind a finished run to that epoch."""

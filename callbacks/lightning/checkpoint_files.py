@@ -43,11 +43,12 @@ class LightningFiles:
             strategy.checkpoint_io = self._io = plugin if isinstance(plugin, EditingIO) else EditingIO(plugin)
 
     def close(self) -> None:
+        """`scored` stays, since another callback may still save a checkpoint on an exception."""
         if self.scored:
             self.scored.step_ended()
         if self._io:
             self._trainer.strategy.checkpoint_io = self._io.plugin
-        self._io = self.scored = None
+        self._io = None
         vars(self).pop("_trainer", None)
 
     @property
@@ -101,9 +102,13 @@ class LightningFiles:
         callback, trainer = self._callback, self._trainer
         # Lightning writes a key's name before its value, where the slash of `val/score` would make a folder.
         template = re.sub(r"\{[^{}:]*", lambda key: key[0].replace("/", "_"), template)
-        values = trainer.callback_metrics | {"epoch": trainer.current_epoch, "step": trainer.global_step}
-        values[str(callback.monitor)] = callback.current_score
-        flat: dict[str, Any] = {key.replace("/", "_"): value for key, value in values.items()}
+        own_values = {
+            "epoch": trainer.current_epoch,
+            "step": trainer.global_step,
+            callback.monitor: callback.current_score,
+        }
+        values: dict[Any, Any] = trainer.callback_metrics | own_values
+        flat = {key.replace("/", "_"): value for key, value in values.items()}
         kept = {entry.path for entry in self._selection.validations}
         versions = itertools.chain([None], itertools.count(callback.STARTING_VERSION))
         paths = (callback.format_checkpoint_name(flat, template, ver=version) for version in versions)
