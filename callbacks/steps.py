@@ -4,18 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
+from aortaseg_metrics.engine.scan import LABEL_TOLERANCE
 from aortaseg_metrics.errors import InputError, format_some
+from aortaseg_metrics.inputs.arrays import as_voxels, to_numpy
 from aortaseg_metrics.inputs.metadata import metadata_of, unwrapped
 
 Key = str | int
 """A key of a dict, or a position in a tuple."""
 
 _PREDICTION_KEYS = ("pred", "preds", "prediction", "predictions", "y_pred", "y_hat", "logits", "output", "outputs")
-_RETURNED_LABEL_KEYS = ("label", "labels", "target", "y")
-# In what a step returns, the last two are as likely to be the prediction.
-_LABEL_KEYS = (*_RETURNED_LABEL_KEYS, "seg", "mask")
+_LABEL_KEYS = ("label", "labels", "target", "y", "gt", "ground_truth")
+# These may as well be a prediction, a prior or the body's outline. Each counts only where nothing else could be meant.
+_VAGUE_KEYS = ("seg", "mask")
+_INPUT_KEYS = ("image", "images", "img", "input", "inputs", "x", "data", "ct")
 _ID_KEYS = ("case_id", "case_ids", "id")
 
 
@@ -34,7 +38,11 @@ class StepReader:
         if self.pred_key is not None:
             return _named("pred_key", self.pred_key, output, batch)
         if not _is_several(output):
-            return output if _is_image(output) else _first(_PREDICTION_KEYS, output, batch, images=True)
+            if _is_image(output):
+                return output
+            # An image that the step returned under another name has a better claim than one left in the batch.
+            unnamed = _images(output).keys() - {*_LABEL_KEYS, *_INPUT_KEYS}
+            return _first(_PREDICTION_KEYS, output, None if unnamed else batch, images=True)
         images, reference = list(filter(_is_image, output)), self.reference(output, batch)
         others = [image for image in images if image is not reference]
         if len(others) == 2 and _same_values(others[1], reference):
@@ -50,16 +58,18 @@ class StepReader:
         if self.label_key is not None:
             own = output if isinstance(self.label_key, str) else None
             return _named("label_key", self.label_key, own, batch)
-        in_tuple = _entry(batch, 1) if _is_tuple(batch) else None
+        for source in (output, batch):
+            images = _images(source)
+            if named := [key for key in _LABEL_KEYS if key in images]:
+                return _sole_reference(images, named[0], named[1:])
+        for index, key in enumerate(_VAGUE_KEYS):
+            if key in images:
+                known = (*_INPUT_KEYS, *_PREDICTION_KEYS, self.pred_key, *_VAGUE_KEYS[index:])
+                return _sole_reference(images, key, [other for other in images if other not in known])
         returned = list(filter(_is_image, output)) if _is_several(output) else []
-        candidates = (
-            _first(_RETURNED_LABEL_KEYS, output, images=True),
-            _first(_LABEL_KEYS, batch, images=True),
-            in_tuple,
-            returned[1] if len(returned) == 2 else None,
-        )
-        for candidate in filter(_is_image, candidates):
-            return candidate
+        for candidate in (_entry(batch, 1) if _is_tuple(batch) else None, returned[1] if len(returned) == 2 else None):
+            if _is_image(candidate):
+                return candidate
         raise InputError(f"no reference was found in the batch, which is {describe(batch)}. Pass label_key=.")
 
     def details(self, reference: Any, batch: Any) -> dict[str, Any]:
@@ -70,11 +80,7 @@ class StepReader:
         if self.spacing_key is not None:
             spacing = _named("spacing_key", self.spacing_key, None, batch)
         else:
-            # Resampling updates the affine, and leaves an entry of the batch as it was.
-            spacing = _first(["spacing"], batch)
-            first = reference[0] if isinstance(reference, list) else reference
-            if spacing is not None and any(each.affine is not None for each in metadata_of(first)):
-                spacing = None
+            spacing = _spacing_left_in(batch, reference)
         if isinstance(spacing, list | tuple) and all(isinstance(each, torch.Tensor) for each in spacing):
             # A tuple collates into one tensor per axis.
             spacing = torch.stack(list(spacing), dim=0 if _is_decollated(batch) else -1)
@@ -88,6 +94,53 @@ def describe(value: Any) -> str:
     if hasattr(value, "shape"):
         return f"a tensor of shape {tuple(value.shape)}" if value.ndim else "a single number"
     return "None" if value is None else f"a {type(value).__name__}"
+
+
+def _images(source: Any) -> dict[Key, Any]:
+    """The entries of a dict, or of a list of dicts, that have at least two axes."""
+    first = source[0] if _is_decollated(source) else source
+    if not isinstance(first, Mapping):
+        return {}
+    return {key: _entry(source, key) for key, value in first.items() if _is_image(value)}
+
+
+def _sole_reference(images: Mapping[Key, Any], key: Key, rivals: Sequence[Key]) -> Any:
+    """The entry `key`, unless a rival is another label map of its size."""
+    for rival in rivals:
+        own, other = (_first_voxels(images[each]) for each in (key, rival))
+        if own.shape[-2:] == other.shape[-2:] and _may_be_labels(other) and not _same_values(own, other):
+            raise InputError(
+                f"{key!r} and {rival!r} both hold labels, and either may be the reference. Name it with "
+                f"label_key={key!r} or label_key={rival!r}."
+            )
+    return images[key]
+
+
+def _first_voxels(image: Any) -> Any:
+    return unwrapped(image[0] if isinstance(image, list) else image)
+
+
+def _may_be_labels(image: Any) -> bool:
+    """From a few thousand voxels. A CT or a distance map has fractions or values far below 0."""
+    voxels = as_voxels(image, "batch's entry")
+    steps = [max(1, size // 16) for size in voxels.shape]
+    some = to_numpy(voxels[tuple(slice(None, None, step) for step in steps)]).astype(np.float64)
+    return bool(((np.abs(some - np.rint(some)) <= LABEL_TOLERANCE) & (some >= -1)).all())
+
+
+def _spacing_left_in(batch: Any, reference: Any) -> Any:
+    """The batch's own entry, for a reference with no affine. Transforms update an affine, and never such an entry."""
+    spacing = _first(["spacing"], batch)
+    metadata = [] if spacing is None else metadata_of(reference)
+    if any(each.has_mm for each in metadata):
+        return None
+    if any(each.affine is not None and not np.allclose(np.abs(each.affine[:3, :3]), np.eye(3)) for each in metadata):
+        raise InputError(
+            "the reference has no header and was resampled or turned, so the batch's 'spacing' may be that of the "
+            "grid before. Give the label its affine when it is loaded, as meta['affine'] and meta['original_affine'], "
+            "or pass spacing_key='spacing' if the entry is for the grid as it is now."
+        )
+    return spacing
 
 
 def _is_decollated(value: Any) -> bool:
@@ -106,9 +159,10 @@ def _is_several(output: Any) -> bool:
 
 def _same_values(image: Any, reference: Any) -> bool:
     """As after `long()` or `squeeze(1)`."""
-    if not (isinstance(image, torch.Tensor) and isinstance(reference, torch.Tensor)):
+    if not all(isinstance(each, torch.Tensor | np.ndarray) for each in (image, reference)):
         return False
-    return image.numel() == reference.numel() and bool((image.flatten() == reference.flatten().to(image.device)).all())
+    first, second = (torch.as_tensor(each).flatten() for each in (image, reference))
+    return len(first) == len(second) and bool((first == second.to(first.device)).all())
 
 
 def _is_image(value: Any) -> bool:

@@ -113,7 +113,7 @@ def spread(folder):
         part = partition_dataset(cases(5, named=True), num_partitions=2, even_divisible=True)[rank]
         saver = MetricsSaver(folder, metric_details=["val_hd95"], batch_transform=lambda batch: batch["label"].meta)
         found["5"]["means handler, partitioned"] = outcome(evaluate(DataLoader(part), saver))
-        found["5"]["means class, unsharded"] = outcome(with_class(DataLoader(cases(5, named=True))))
+        found["5"]["means class, unsharded"] = outcome(with_class(DataLoader(cases(5)), ids=True))
         found["others"] = others(folder, rank, options)
     return found
 
@@ -123,6 +123,8 @@ def others(folder, rank, options):
     distinct = [{"label": shifted(number), "number": 1} for number in range(5)]
     found = {"crops": with_class(DataLoader(crops[rank::2])).counts["cases"]}
     found["anonymous"] = with_class(loader_of(distinct, shuffle=True)).counts["cases"]
+    scans = [{"label": loaded(REFERENCE, SPACING, f"p{n // 2}.nii"), "number": 1 - n % 2} for n in range(6)]
+    found["two scans"] = [outcome(run(DataLoader(scans[rank::2])))[:2] for run in (with_class, evaluate)]
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         found["alike"] = with_class(loader_of([cases(2)[1]] * 4, shuffle=False)).counts["cases"]

@@ -115,7 +115,8 @@ def test_labels_near_whole_numbers():
 
 def test_a_mask_of_255_is_binary_unless_named():
     assert am.dice(cube(), cube() * 255) == 1
-    assert am.dice(cube(), cube() * 255, structures={"aorta": 255}) == 0
+    with pytest.raises(InputError, match="the numbering differs"):
+        am.dice(cube(), cube() * 255, structures={"aorta": 255})
 
 
 def test_a_config_that_matches_no_reference():

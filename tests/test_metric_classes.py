@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import io
 import math
 import pickle
 import tracemalloc
@@ -12,6 +13,7 @@ import pytest
 import torch
 from monai.metrics import CumulativeIterationMetric
 from torchmetrics import MetricCollection
+from torchmetrics.wrappers import MetricTracker, Running
 
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError
@@ -121,6 +123,33 @@ def test_casts_and_copies_leave_the_rows_exact():
     assert module.state_dict() == {}
     for each in (module, copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
         assert each.metric.compute().item() == exact == 5 / 14
+
+
+def test_a_persistent_state_dict_restores_the_cases():
+    def module(**settings):
+        return torch.nn.ModuleDict({"metric": AortaMetrics(spacing=MM, **settings)})
+
+    first, second, file = module(), module(), io.BytesIO()
+    first.metric.persistent(True)
+    first.metric.update(torch.cat([SHIFTED, EMPTY]), torch.cat([REF, REF]), case_ids=["a", "b"])
+    torch.save(first.bfloat16().state_dict(), file)
+    saved = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+    second.load_state_dict(saved)
+    assert second.metric.results().cases.equals(first.metric.results().cases)
+    second.metric.update(REF, REF)
+    assert second.metric.compute()["dice"] == 1.75 / 3
+    with pytest.raises(InputError, match="other settings"):
+        module(convention="medpy").load_state_dict(saved)
+
+
+def test_a_wrapper_works_or_refuses():
+    with pytest.raises(ValueError, match="full_state_update"):
+        Running(DiceMetric())
+    tracker = MetricTracker(DiceMetric(), maximize=True)
+    for pred in (SHIFTED, REF):
+        tracker.increment()
+        tracker.update(pred, REF)
+    assert tracker.compute_all().tolist() == [0.75, 1]
 
 
 def test_merge_state():

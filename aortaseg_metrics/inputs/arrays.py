@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError
+from ..errors import InputError, format_shape
 
 Voxels = Any
 """A NumPy array, or a torch tensor that NumPy cannot view: one on a GPU, or in bfloat16."""
@@ -54,3 +54,31 @@ def transposed(voxels: Voxels, axes: tuple[int, ...]) -> Voxels:
 
 def strides_of(voxels: Voxels) -> tuple[int, ...]:
     return tuple(voxels.stride() if is_tensor(voxels) else voxels.strides)
+
+
+def is_rounded(value: Any) -> bool:
+    """Whether it is in half precision, which cannot hold a spacing."""
+    return "float16" in str(getattr(value, "dtype", ""))
+
+
+def whole_numbers(values: Any) -> tuple[int, ...]:
+    return tuple(map(int, values.tolist() if hasattr(values, "tolist") else values))
+
+
+def as_affine(matrix: Any) -> NDArray[np.float64]:
+    """4×4, also from the 3×3 of a 2D image."""
+    affine = to_numpy(matrix).astype(np.float64)
+    if affine.shape == (3, 3) and affine[2].tolist() == [0, 0, 1]:
+        affine = np.insert(np.insert(affine, 2, 0, axis=0), 2, (0, 0, 1, 0), axis=1)
+    if affine.shape != (4, 4):
+        raise InputError(f"the affine is {format_shape(affine.shape)}. Give a 4×4 matrix from indices to mm.")
+    return affine
+
+
+def as_affines(given: Any) -> list[NDArray[np.float64]]:
+    """The `affine` argument: one matrix, or one per case."""
+    matrices = list(given) if np.ndim(given[0] if isinstance(given, list | tuple) else None) == 2 else [given]
+    if any(map(is_rounded, matrices)):
+        raise InputError("the affine is in half precision, which has rounded it. Pass it as float32 or float64.")
+    arrays = [to_numpy(each) for each in matrices]
+    return [as_affine(matrix) for each in arrays for matrix in (each if each.ndim == 3 else [each])]

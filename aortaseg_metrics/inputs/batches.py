@@ -2,66 +2,24 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from ..config import EvalConfig
-from ..engine.grid import Grid, spacing_of
-from ..engine.masks import ALL_AXES, Shape
-from ..engine.scan import memory_order
-from ..errors import InputError, format_some, naming_case
-from ..scoring.case import Case
-from .arrays import Voxels, as_voxels, is_tensor, strides_of, transposed
-from .channels import read_prediction, read_reference
-from .layout import as_batches
-from .metadata import Metadata, as_affine, metadata_of, unwrapped
+from ..engine.grid import Grid
+from ..engine.masks import Mask
+from ..errors import InputError, format_shape, format_some, naming_case
+from .arrays import Voxels, as_affines, as_voxels
+from .layout import FIRST_LEVEL, as_batches, refuse_levels, spatial_ndim
+from .metadata import Metadata, is_decollated, metadata_of, unwrapped
+from .placing import Turn, turn_between
+from .sample import Sample
 from .spacing import Spacings
-from .staleness import refuse_stale
 
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """One case of a call, not yet read. Both arrays are (channel, *space).
-
-    Attributes:
-        identity: the id that the user gave, or the path of the reference's file, if any.
-    """
-
-    name: str
-    identity: str | None
-    prediction: Voxels
-    reference: Voxels
-    spacing: tuple[float, ...] | None
-    metadata: Metadata
-
-    def read(self, config: EvalConfig) -> Case:
-        with naming_case(self.name):
-            arrays = [each if each.ndim == 4 else each[:, None] for each in (self.prediction, self.reference)]
-            axes = memory_order(arrays[0].shape[1:], strides_of(arrays[0])[1:])
-            if axes != ALL_AXES:
-                arrays = [transposed(each, (0, *(axis + 1 for axis in axes))) for each in arrays]
-            grid = self._grid(axes)
-            reference = read_reference(arrays[1], config)
-            prediction = read_prediction(arrays[0], reference, config)
-        source = "given by the caller" if self.spacing else "the reference's affine" if grid.array_spacing else ""
-        return Case(self.name, prediction.masks, reference.masks, grid, prediction.diverged, prediction.soft, source)
-
-    def _grid(self, axes: Shape) -> Grid:
-        shape, affine = tuple(self.reference.shape[1:]), self.metadata.affine
-        if affine is None:
-            return Grid(shape, self.spacing, None, axes)
-        affine = np.vstack([affine[:3] * self.metadata.mm_per_unit, affine[3]])
-        if self.spacing is None:
-            refuse_stale(self.metadata, shape)
-            return Grid.from_affine(shape, affine, axes)
-        try:
-            agrees = np.allclose(spacing_of(affine, len(shape)), self.spacing, rtol=1e-4)
-        except InputError:
-            agrees = False
-        return Grid(shape, self.spacing, affine if agrees else None, axes)
+_NO_METADATA = Metadata()
+_STACKED = "torch.stack and torch.cat keep only the first case's affine. Pass the list of cases as it is"
 
 
 def samples_of(
@@ -75,51 +33,66 @@ def samples_of(
     case_ids: Any = None,
     numbers: Sequence[int] = range(1 << 62),
 ) -> list[Sample]:
-    """Split arrays, batches or decollated lists into cases, without reading a voxel. `numbers` name the unnamed."""
-    ids = _listed_ids(case_ids)
-    metadata = _metadata_by_case(reference)
-    names = _names(ids, metadata)
-    with naming_case(format_some(names, 4) if names else str(numbers[0])):
-        if affine is not None:
-            metadata = [Metadata(as_affine(affine))]
+    """Split arrays, batches or decollated lists into cases. `numbers` name those that have no id and no file."""
+    ids, predicted, true = _listed_ids(case_ids), metadata_of(prediction), metadata_of(reference)
+    known = _names(ids, true)
+    with naming_case(format_some(known, 4) if known else str(numbers[0])):
         spacings = None if spacing is None else Spacings(spacing)
-        arrays = _case_arrays(prediction, reference, spacings, metadata, config, batched)
-        if len(metadata) != len(arrays):
-            if spacings is None and affine is None and any(each.affine is not None for each in metadata):
-                raise InputError(
-                    f"the reference holds {len(arrays)} cases but {len(metadata)} affine(s): torch.stack and torch.cat "
-                    "keep only the first case's. Pass the list of cases as it is, or pass spacing=."
-                )
-            metadata = [metadata[0] if affine is not None else Metadata()] * len(arrays)
-        if ids and len(ids) != len(arrays):
-            raise InputError(f"there are {len(ids)} case ids for {len(arrays)} cases. Give one per case.")
-        table = None if spacings is None else spacings.table(len(arrays)).tolist()
+        affines = None if affine is None else as_affines(affine)
+        declared = _Declared(spacings, affine, true[0] if true else _NO_METADATA)
+        arrays = _case_arrays(prediction, reference, declared, config, batched, len({*ids} or {m.path for m in true}))
+        count = len(arrays)
+        if ids and len(ids) != count:
+            raise InputError(f"there are {len(ids)} case ids for {count} cases. Give one per case.")
+        if affines and len(affines) not in (1, count):
+            raise InputError(f"there are {len(affines)} affines for {count} cases. Give one, or one per case.")
+        stacked = predicted and true and {len(predicted), len(true)} != {count}
+        if stacked and turn_between(predicted[0], _space(arrays[0][0]), true[0], _space(arrays[0][1])):
+            raise InputError(f"the first prediction is oriented unlike its reference, and {_STACKED}.")
+        if len(true) != count and spacings is None and affines is None and any(each.has_mm for each in true):
+            raise InputError(f"the reference holds {count} cases, but {_STACKED}, or pass spacing=.")
+        table = None if spacings is None else spacings.table(count).tolist()
+    predicted, true = (each if len(each) == count else [_NO_METADATA] * count for each in (predicted, true))
     samples = []
-    for index, ((predicted, true), own) in enumerate(zip(arrays, metadata, strict=True)):
-        name = ids[index] if ids else case_name(own.path) if own.path else str(numbers[index])
-        steps = None if table is None else tuple(table[index] * (true.ndim - 1 if len(table[index]) == 1 else 1))
-        samples.append(Sample(name, ids[index] if ids else own.path, predicted, true, steps, own))
+    for index, ((voxels, true_voxels), own, of_label) in enumerate(zip(arrays, predicted, true, strict=True)):
+        name = ids[index] if ids else case_name(of_label.path) if of_label.path else str(numbers[index])
+        with naming_case(name):
+            turn = _turn(own, voxels, of_label, true_voxels)
+        identity = ids[index] if ids else of_label.path
+        scan = ids[index] if ids else own.path if own.path != identity else None
+        steps = None if table is None else tuple(table[index] * (voxels.ndim - 1 if len(table[index]) == 1 else 1))
+        matrix = affines[index % len(affines)] if affines else None
+        samples.append(Sample(name, identity, scan, voxels, true_voxels, steps, matrix, of_label, turn))
     return samples
+
+
+def read_mask(mask: Any, *, spacing: Any = None, affine: Any = None) -> tuple[Mask, Grid]:
+    """Every non-zero voxel of one array or tensor, and its grid, which must have a spacing."""
+    config = EvalConfig(prediction="labels")
+    samples = samples_of(mask, mask, config, batched=False, spacing=spacing, affine=affine)
+    if len(samples) > 1:
+        raise InputError(f"the mask holds {len(samples)} cases. Pass one at a time.")
+    case = samples[0].read(config)
+    if case.grid.array_spacing is None:
+        raise InputError(
+            f"case {case.name}: the mask has no voxel size. Give it an affine (affine=, or a MetaTensor loaded from a "
+            "file with a header), or pass spacing=(…) in mm along its axes."
+        )
+    return Mask.union(case.reference.values(), case.grid.shape), case.grid
 
 
 def case_names(reference: Any, case_ids: Any) -> list[str]:
     """What is known of a batch's names, for a message."""
-    return _names(_listed_ids(case_ids), _metadata_by_case(reference))
-
-
-def _names(ids: list[str], metadata: list[Metadata]) -> list[str]:
-    return ids or [case_name(each.path) for each in metadata if each.path]
-
-
-def _metadata_by_case(reference: Any) -> list[Metadata]:
-    if _is_decollated(reference):
-        return [next(iter(metadata_of(each)), Metadata()) for each in reference]
-    return metadata_of(reference)
+    return _names(_listed_ids(case_ids), metadata_of(reference))
 
 
 def case_name(path: str) -> str:
     """A file's name without its suffixes."""
     return re.sub(r"(\.seg)?\.[a-z][a-z0-9]{1,4}(\.gz)?$", "", PurePath(path).name, flags=re.IGNORECASE)
+
+
+def _names(ids: list[str], metadata: list[Metadata]) -> list[str]:
+    return ids or [case_name(each.path) for each in metadata if each.path]
 
 
 def _listed_ids(case_ids: Any) -> list[str]:
@@ -130,39 +103,72 @@ def _listed_ids(case_ids: Any) -> list[str]:
     return [str(each.item() if hasattr(each, "item") else each) for each in ids]
 
 
-def _is_decollated(value: Any) -> bool:
-    """Nested lists of numbers are an array."""
-    return isinstance(value, list | tuple) and len(value) > 0 and hasattr(unwrapped(value[0]), "shape")
+def _space(channels: Voxels) -> tuple[int, ...]:
+    return tuple(channels.shape[1:])
+
+
+def _turn(predicted: Metadata, prediction: Voxels, true: Metadata, reference: Voxels) -> Turn | None:
+    shape, true_shape = _space(prediction), _space(reference)
+    turn = turn_between(predicted, shape, true, true_shape)
+    if not turn and shape != true_shape:
+        raise InputError(
+            f"the prediction is {format_shape(shape)} but the reference is {format_shape(true_shape)}. Put the "
+            "prediction on the reference's grid, with any channels before the space."
+        )
+    return turn
+
+
+class _Declared:
+    """What the call and the first reference say of the number of spatial axes."""
+
+    def __init__(self, spacings: Spacings | None, affine: Any, metadata: Metadata) -> None:
+        self._spacings, self._metadata = spacings, metadata
+        self._affine_ndim = None if affine is None else len(affine[-1][-1] if np.ndim(affine[0]) > 1 else affine) - 1
+
+    @property
+    def channels_first(self) -> bool:
+        return self._metadata.ndim is not None
+
+    def ndim(self, reference: Voxels, cases: int) -> int | None:
+        given, own = self._spacings.ndim(cases) if self._spacings else None, self._metadata.ndim
+        if (
+            given
+            and own
+            and given != own <= reference.ndim
+            and not self._metadata.staleness(tuple(reference.shape[-own:]))
+        ):
+            raise InputError(
+                f"the spacing has {given} values, but the reference's metadata says that it has {own} spatial axes. "
+                f"Give {own} values, or none to take them from its affine."
+            )
+        # A 4×4 affine also serves a 2D image, with or without a channel axis.
+        may_be_flat = self._affine_ndim == 3 and (reference.ndim < 3 or reference.shape[-3] == 1)
+        return given or own or (None if may_be_flat else self._affine_ndim)
 
 
 def _case_arrays(
-    prediction: Any,
-    reference: Any,
-    spacings: Spacings | None,
-    metadata: list[Metadata],
-    config: EvalConfig,
-    batched: bool,
+    prediction: Any, reference: Any, declared: _Declared, config: EvalConfig, batched: bool, names: int
 ) -> list[tuple[Voxels, Voxels]]:
-    if _is_decollated(prediction) or _is_decollated(reference):
-        predictions, references = (
-            [as_voxels(unwrapped(item), role) for item in each]
-            if _is_decollated(each)
-            else as_voxels(unwrapped(each), role)
-            for each, role in ((prediction, "prediction"), (reference, "reference"))
-        )
+    """Both arrays of each case, as (channel, *space)."""
+    in_batch = batched = batched or getattr(reference, "is_batch", False)
+    predictions, references = (
+        [as_voxels(unwrapped(item), role) for item in each] if is_decollated(each) else as_voxels(unwrapped(each), role)
+        for each, role in ((prediction, "prediction"), (reference, "reference"))
+    )
+    if isinstance(predictions, list) or isinstance(references, list):
         if len(predictions) != len(references):
             raise InputError(
-                f"there are {len(predictions)} predictions for {len(references)} references. Give one per case, and "
-                "of deep supervision's outputs only the one at full resolution."
+                f"there are {len(predictions)} predictions for {len(references)} references. Give one per case. "
+                f"{FIRST_LEVEL}: outputs[0]."
             )
         pairs, cases, batched = list(zip(predictions, references, strict=True)), len(references), False
     else:
-        pairs = [(as_voxels(unwrapped(prediction), "prediction"), as_voxels(unwrapped(reference), "reference"))]
-        batched = batched or (is_tensor(reference) and getattr(reference, "is_batch", False))
-        cases = len(pairs[0][1]) if batched and pairs[0][1].ndim > 2 else 1
-    ndim = spacings.ndim(cases) if spacings else None
-    ndim = ndim or (metadata[0].ndim if metadata else None)
-    arrays: list[tuple[Voxels, Voxels]] = []
+        pairs, cases = [(predictions, references)], len(references) if batched and references.ndim > 2 else 1
+    items = []
     for predicted, true in pairs:
-        arrays += zip(*as_batches(predicted, true, ndim, config, batched=batched), strict=True)
-    return arrays
+        ndim = declared.ndim(true, cases) or spatial_ndim(predicted, true, config, batched=batched, in_batch=in_batch)
+        if len(pairs) > 1 and predicted.ndim == ndim + 2 and len(predicted) > 1:
+            refuse_levels([each for each, _ in pairs], names)
+        items.append(as_batches(predicted, true, ndim, config, batched=batched, channels_first=declared.channels_first))
+    refuse_levels([predicted for predicted, _ in items], names)
+    return [pair for item in items for pair in zip(*item, strict=True)]

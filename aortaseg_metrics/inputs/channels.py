@@ -1,10 +1,7 @@
 """What the channels of a prediction and a reference mean. The config declares it, and the voxels can only refute it.
 
-| config                    | several channels are                                |
-|---------------------------|-----------------------------------------------------|
-| by default                | the background, then labels 1, 2, …, one per voxel  |
-| `prediction="multilabel…"`| labels 1, 2, …, each by itself                      |
-| `channels="structures"`   | the config's structures in order, each by itself    |
+By default they are the background and the labels 1, 2, …, and each voxel is in one. With `prediction="multilabel_…"`
+they are the labels 1, 2, …, and with `channels="structures"` the config's structures in order; these may overlap.
 """
 
 import math
@@ -147,19 +144,14 @@ def _binary_channels(channels: Voxels) -> list[Mask]:
 def _thresholded(channels: Voxels, config: EvalConfig) -> Prediction:
     logits, keys = config.prediction.endswith("logits"), _keys(len(channels), config, "prediction")
     masks = _keyed(keys, [mask_above(channel, config.threshold, logits=logits) for channel in channels])
-    total = Probabilities(channels, keys, logits, exclusive=False).sum
-    if config.channels == "labels":
-        return Prediction(masks, soft=total)
-    renumbered = config.prediction_labels if isinstance(config.prediction_labels, dict) else {}
-    names = {labels: (name,) for name, labels in {**(config.structures or {}), **renumbered}.items()}
-    return Prediction(masks, soft=lambda labels, within: total(names.get(tuple(labels), labels), within))
+    return Prediction(masks, soft=Probabilities(channels, keys, logits, exclusive=False).sum)
 
 
 def _largest_channel(channels: Voxels, reference: Reference, config: EvalConfig) -> Prediction:
     if config.threshold != EvalConfig.model_fields["threshold"].default:
         raise InputError(
             f"threshold={config.threshold} has no effect on {len(channels)} channels, of which the largest wins. Pass "
-            "the foreground's probability alone, without channel 0, and declare prediction='multilabel_probabilities'."
+            "the foreground's probability alone, or several without channel 0 as prediction='multilabel_probabilities'."
         )
     _refuse_labels_beyond(len(channels), reference, config)
     keys, found, nothing = range(len(channels)), masks_of_argmax(channels), Mask.empty(tuple(channels.shape[1:]))

@@ -1,87 +1,73 @@
-"""What a reference says of itself: the affine and file name in a MONAI MetaTensor or a TorchIO image."""
+"""What a tensor says of itself: the affine and file name in a MONAI MetaTensor or a TorchIO image."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..engine.distances import Floats
-from ..errors import InputError, format_shape
-from .arrays import is_tensor, to_numpy
+from .arrays import as_affine, is_rounded, is_tensor, to_numpy, whole_numbers
+from .history import History, steps_of
+
+_LPS_TO_RAS = np.array([[-1], [-1], [1], [1]])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metadata:
     """Of one case.
 
     Attributes:
-        affine: 4×4 in RAS, or None where there is none or MONAI made one up.
+        affine: 4×4 to RAS mm, or None where the container has none.
+        made_up: the affine began as a library's default. It follows flips and crops, but holds no mm.
+        rounded: the affine came in half precision, and was dropped.
         ndim: the number of spatial axes, where known.
-        loaded_shape: the shape in the file.
-        operations: the transforms that MONAI has recorded since.
-        mm_per_unit: MONAI leaves the affine in the file's unit.
+        history: of a MetaTensor: what was done to it since it was loaded.
     """
 
     affine: Floats | None = None
+    made_up: bool = False
+    rounded: bool = False
     ndim: int | None = None
     path: str | None = None
-    loaded_shape: tuple[int, ...] | None = None
-    operations: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
-    mm_per_unit: float = 1.0
+    history: History | None = None
+
+    @property
+    def has_mm(self) -> bool:
+        return self.affine is not None and not self.made_up
+
+    def staleness(self, shape: tuple[int, ...]) -> str | None:
+        """Why the affine does not describe a tensor of this spatial shape, or None if it does."""
+        return self.history.contradiction(shape) if self.history else None
 
 
 def unwrapped(value: Any) -> Any:
-    """The tensor of a TorchIO image, or the value itself."""
-    return value["data"] if isinstance(value, Mapping) and "data" in value else value
+    """The tensor of a TorchIO image, which loads itself when asked, or the value itself."""
+    return value["data"] if _is_torchio(value) else value
 
 
-def metadata_of(reference: Any) -> list[Metadata]:
-    """One entry per case that the reference has metadata for. `torch.stack` and `cat` keep the first case's only."""
-    if isinstance(reference, Mapping) and "affine" in reference:
-        affines, paths = to_numpy(reference["affine"]).reshape(-1, 4, 4), reference.get("path")
-        paths = paths if isinstance(paths, list) else [paths] * len(affines)
-        return [
-            Metadata(as_affine(affine), 3, str(path) if path else None)
-            for affine, path in zip(affines, paths, strict=True)
-        ]
-    if not (is_tensor(reference) and hasattr(reference, "meta")):
+def is_decollated(value: Any) -> bool:
+    """Whether it is a list of cases. Nested lists of numbers are an array."""
+    return isinstance(value, list | tuple) and len(value) > 0 and hasattr(unwrapped(value[0]), "shape")
+
+
+def metadata_of(value: Any) -> list[Metadata]:
+    """One entry per case that has metadata. `torch.stack` and `cat` keep the first case's only."""
+    if is_decollated(value):
+        return [metadata for each in value for metadata in metadata_of(each) or [Metadata()]]
+    if _is_torchio(value):
+        return _of_torchio(value["affine"], value.get("path"))
+    if not (is_tensor(value) and hasattr(value, "meta") and "affine" in value.meta):
         return []
-    meta, operations = reference.meta, reference.applied_operations
-    affines = to_numpy(meta["affine"]).astype(np.float64)
+    meta, operations = value.meta, value.applied_operations
+    affines = to_numpy(meta["affine"])
     if affines.ndim == 2:
-        return [_of_case(affines, meta.get, operations, reference.shape)]
-
-    def of_item(index: int) -> Metadata:
-        own = operations[index] if index < len(operations) and isinstance(operations[index], list) else []
-        return _of_case(affines[index], lambda key: meta[key][index] if key in meta else None, own, reference.shape)
-
-    return [of_item(index) for index in range(len(affines))]
-
-
-def as_affine(matrix: Any) -> Floats:
-    """4×4, also from the 3×3 of a 2D image."""
-    affine: Floats = to_numpy(matrix).astype(np.float64)
-    if affine.shape == (3, 3) and affine[2].tolist() == [0, 0, 1]:
-        affine = np.insert(np.insert(affine, 2, 0, axis=0), 2, (0, 0, 1, 0), axis=1)
-    if affine.shape != (4, 4):
-        raise InputError(f"the affine is {format_shape(affine.shape)}. Give a 4×4 matrix from indices to mm.")
-    return affine
-
-
-def _of_case(matrix: Floats, entry: Any, operations: Sequence[Mapping[str, Any]], shape: Sequence[int]) -> Metadata:
-    loaded = entry("spatial_shape")
-    loaded_shape = None if loaded is None else whole_numbers(loaded)
-    affine, ndim = as_affine(matrix), min(len(matrix) - 1, len(loaded_shape or matrix))
-    path = entry("filename_or_obj")
-    path = path if isinstance(path, str) else None
-    if entry("original_affine") is None and _is_made_up(affine, operations, shape):
-        return Metadata(path=path)
-    if entry("space") == "LPS":
-        affine = affine * [[-1], [-1], [1], [1]]
-    unit = mm_per_nifti_unit(entry("xyzt_units") or 0)
-    # Without a file's shape, a 4×4 affine may be MONAI's default for a 2D image too.
-    return Metadata(affine, ndim if loaded_shape or ndim == 2 else None, path, loaded_shape, operations, unit)
+        return [_of_monai(affines, meta.get, operations)]
+    columns = {key: to_numpy(meta[key]) if is_tensor(meta[key]) else meta[key] for key in _MONAI_KEYS if key in meta}
+    columns = {key: column for key, column in columns.items() if np.ndim(column) and len(column) == len(affines)}
+    rows = [{key: column[index] for key, column in columns.items()} for index in range(len(affines))]
+    operations = operations if len(operations) == len(affines) else [()] * len(affines)
+    return [_of_monai(affine, row.get, own) for affine, row, own in zip(affines, rows, operations, strict=True)]
 
 
 def mm_per_nifti_unit(xyzt_units: Any) -> float:
@@ -89,23 +75,47 @@ def mm_per_nifti_unit(xyzt_units: Any) -> float:
     return {1: 1000.0, 3: 0.001}.get(int(xyzt_units) & 7, 1.0)
 
 
-def whole_numbers(values: Any) -> tuple[int, ...]:
-    return tuple(int(value) for value in (values.tolist() if hasattr(values, "tolist") else values))
+def _is_torchio(value: Any) -> bool:
+    return isinstance(value, Mapping) and ({"data", "affine"} <= value.keys() or {"path", "stem"} <= value.keys())
 
 
-def steps_of(affine: Floats) -> Floats:
-    return np.asarray(np.linalg.norm(affine[:3, :3], axis=0))
+def _of_torchio(affines: Any, paths: Any) -> list[Metadata]:
+    matrices = to_numpy(affines).reshape(-1, 4, 4)
+    paths = paths if isinstance(paths, list) else [paths] * len(matrices)
+    found = []
+    for matrix, path in zip(matrices, paths, strict=False):
+        affine = None if is_rounded(affines) else as_affine(matrix)
+        made_up = not path and np.array_equal(matrix[:3, :3], np.eye(3))
+        found.append(Metadata(affine, made_up, affine is None, 3, str(path) if path else None))
+    return found
 
 
-def _is_made_up(affine: Floats, operations: Sequence[Mapping[str, Any]], shape: Sequence[int]) -> bool:
-    """Whether the affine began as the identity that MONAI gives to data without one."""
-    steps = steps_of(affine)
-    for operation in operations:
-        if "src_affine" in operation.get("extra_info", {}):
-            steps = steps_of(as_affine(operation["extra_info"]["src_affine"]))
-            break
-        if operation.get("class") == "Resize":
-            before = whole_numbers(operation["orig_size"])
-            steps = steps[: len(before)] * np.array(shape[-len(before) :]) / before
-            break
-    return bool((np.abs(steps - 1) < 1e-6).all())
+_MONAI_KEYS = (
+    "filename_or_obj",
+    "original_affine",
+    "spatial_shape",
+    "space",
+    "xyzt_units",
+    "sizeof_hdr",
+    "as_closest_canonical",
+)
+
+
+def _of_monai(matrix: Floats, entry: Callable[[str], Any], operations: Any) -> Metadata:
+    path, original, loaded = entry("filename_or_obj"), entry("original_affine"), entry("spatial_shape")
+    path = path if isinstance(path, str) else None
+    if matrix.shape not in ((3, 3), (4, 4)) or matrix[-1, -1] != 1:
+        return Metadata(path=path)
+    affine, shape = as_affine(matrix), whole_numbers(loaded) if np.ndim(loaded) == 1 else None
+    original = as_affine(original) if np.shape(original) in ((3, 3), (4, 4)) else None
+    if original is not None and shape and len(shape) == 3 and entry("as_closest_canonical"):
+        shape = tuple(shape[axis] for axis in np.abs(original[:3, :3]).argmax(axis=0))
+        operations = [{"orig_size": shape, "extra_info": {"original_affine": original}}, *operations]
+    # Only nibabel's reader, known by its header fields, leaves the affine in the file's unit. ITK's converts it.
+    unit = mm_per_nifti_unit(entry("xyzt_units") or 0) if entry("sizeof_hdr") is not None else 1.0
+    history = History(affine, steps_of(operations), original, shape, unit)
+    made_up = original is None and history.may_have_begun_as_default(from_file=shape is not None)
+    # Without a file's shape, a 4×4 affine may be MONAI's default for a 2D image too.
+    ndim = None if made_up else 2 if len(matrix) == 3 else min(3, len(shape)) if shape else None
+    in_mm = affine * [[unit], [unit], [unit], [1]] if unit != 1 else affine
+    return Metadata(in_mm * _LPS_TO_RAS if entry("space") == "LPS" else in_mm, made_up, False, ndim, path, history)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.distances import Floats
 from ..errors import InputError
-from .arrays import is_tensor, to_numpy
+from .arrays import is_rounded, is_tensor, to_numpy
 
 
 class Spacings:
@@ -14,7 +14,7 @@ class Spacings:
 
     def __init__(self, spacing: Any) -> None:
         parts = list(spacing) if isinstance(spacing, list | tuple) else [spacing]
-        if rounded := [part.dtype for part in parts if "float16" in str(getattr(part, "dtype", ""))]:
+        if rounded := [part.dtype for part in parts if is_rounded(part)]:
             raise InputError(
                 f"the spacing is in {rounded[0]}, which has rounded it. Let it come from the reference's affine, or "
                 "keep it out of the tensors that bf16-true and 16-true precision convert."

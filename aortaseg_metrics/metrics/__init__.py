@@ -1,7 +1,7 @@
 """Metric classes with the torchmetrics and MONAI cumulative interfaces."""
 
-from .cumulative import AortaMetrics
-from .single import (
+from .classes import (
+    AortaMetrics,
     ASSDMetric,
     BranchDetectionRate,
     DiceHD95Score,

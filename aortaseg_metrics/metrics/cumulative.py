@@ -1,80 +1,79 @@
-"""One class for both torchmetrics and MONAI."""
+"""The base of the metric classes, for both torchmetrics and MONAI."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import torch
 import torchmetrics
 from monai.metrics.metric import CumulativeIterationMetric
+from numpy.typing import NDArray
 
-from ..config import ConfigLike, config_for
+from ..config import EvalConfig
 from ..errors import InputError
 from ..results import Results
 from ..results.means import overall_means
-from ..training.accumulator import Accumulator, Gathered, place_in
-from ..training.padding import is_padding
+from ..scoring.record import CaseRecord
+from ..training.accumulator import Accumulator, Gathered
+from ..training.padding import SeenCase, is_padding
+from ..training.processes import place_in
 from .sharing import latest_batch
 
 Reduction = Literal["mean", "mean_batch", "mean_channel", "none"]
+Array = torch.Tensor | NDArray[Any]
+Images = Array | Mapping[str, Any] | Sequence[Array | Mapping[str, Any]]
+"""A batch, or a list of cases. A mapping is a TorchIO image."""
+Spacing = float | Array | Sequence[float | Sequence[float] | Array]
+CaseIds = str | Array | Sequence[str | int]
+Output = TypeVar("Output")
 
 
-class AortaMetrics(torchmetrics.Metric):
-    """All of a config's metrics in one pass. It keeps one row per case, and `compute()` gives a dict of means.
-
-    A call adds a batch and returns that batch's mean, as in torchmetrics. `get_buffer()` has the per-case values.
-
-    Args:
-        config: an `EvalConfig`, a mapping, a YAML path or a preset's name.
-        spacing: mm per voxel, where all cases have the same and the reference has no affine.
-        reduction: what `aggregate()` gives: the `mean`, one mean per structure (`mean_batch`), one per case
-            (`mean_channel`), or the buffer (`none`).
-        dataset_size: the number of cases over all ranks, which tells the stock sampler's padding without ids.
-        sync_on_compute: join the cases of all ranks. Every rank must then make the same calls.
-        settings: single keys of `EvalConfig`, which override `config`.
-
-    >>> ref = torch.zeros(1, 1, 8, 8, 8)
-    >>> ref[..., 2:6, 2:6, 2:6] = 1
-    >>> metric = AortaMetrics(spacing=(0.7, 0.7, 2.5))
-    >>> metric.update(ref.roll(1, -1), ref)
-    >>> metric.compute()["hd95"].item()
-    2.5
-    """
+class CumulativeMetric(torchmetrics.Metric, Generic[Output]):
+    """Keeps one row per case, and no volume. `Output` is a tensor, or a dict of them by metric."""
 
     # The rows are no torchmetrics state: those must be tensors, are cast with the module, and make a
-    # MetricCollection merge metrics that happen to agree on the first batch.
+    # MetricCollection merge metrics that happen to agree on the first batch. `Running` copies only such states, and
+    # `full_state_update` makes it refuse these classes.
     is_differentiable = False
-    full_state_update = False
+    full_state_update = True
 
     def __init__(
         self,
-        config: ConfigLike = None,
-        *,
-        spacing: Any = None,
-        reduction: Reduction = "mean",
-        dataset_size: int | None = None,
-        sync_on_compute: bool = True,
-        process_group: Any = None,
-        **settings: Any,
+        config: EvalConfig,
+        spacing: Spacing | None,
+        reduction: Reduction,
+        dataset_size: int | None,
+        sync_on_compute: bool,
+        process_group: Any,
     ) -> None:
         # With a cached result, a rank without new cases would stay out of the gather.
         super().__init__(sync_on_compute=sync_on_compute, process_group=process_group, compute_with_cache=False)
-        self.config = config_for(None, config, settings)
-        self.spacing, self.reduction, self.dataset_size = spacing, reduction, dataset_size
-        self._accumulator = Accumulator(self.config, group=process_group)
-        self._batch_size = 0
+        self.config, self.spacing, self.reduction, self.dataset_size = config, spacing, reduction, dataset_size
+        self._accumulator = Accumulator(config, group=process_group)
+        self._batch_size, self._rows_persist = 0, False
 
     def update(
         self,
-        preds: Any = None,
-        target: Any = None,
+        preds: Images | None = None,
+        target: Images | None = None,
         *,
-        y_pred: Any = None,
-        y: Any = None,
-        spacing: Any = None,
-        affine: Any = None,
-        case_ids: Any = None,
+        y_pred: Images | None = None,
+        y: Images | None = None,
+        spacing: Spacing | None = None,
+        affine: Array | Sequence[Array] | None = None,
+        case_ids: CaseIds | None = None,
     ) -> None:
-        """Add a batch (B, C, …) or (B, …), or a list of cases (C, …). After an error, earlier batches are kept."""
+        """Add a batch. After an error, earlier batches are kept.
+
+        Args:
+            preds: label maps, logits or probabilities, as (B, C, …), (B, …) or a list of cases (C, …).
+            target: label maps or binary channels, likewise.
+            y_pred: MONAI's name for `preds`.
+            y: MONAI's name for `target`.
+            spacing: mm per voxel: one number, one per axis, or a row per case. By default, from the affine.
+            affine: from indices to mm, for all cases or per case. By default, the reference's own.
+            case_ids: a name per case. By default, the reference's file name or a number.
+        """
         accumulator = self._accumulator
         entries = accumulator.add(
             y_pred if preds is None else preds,
@@ -96,13 +95,29 @@ class AortaMetrics(torchmetrics.Metric):
             for index, entry in enumerate(entries, len(accumulator.entries) - len(entries)):
                 entry.padding = is_padding(index, rank, ranks, self.dataset_size)
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        self.update(*args, **kwargs)
+    def forward(
+        self,
+        preds: Images | None = None,
+        target: Images | None = None,
+        *,
+        y_pred: Images | None = None,
+        y: Images | None = None,
+        spacing: Spacing | None = None,
+        affine: Array | Sequence[Array] | None = None,
+        case_ids: CaseIds | None = None,
+    ) -> Output:
+        """Add a batch as `update` does, and return that batch's mean."""
+        self.update(preds, target, y_pred=y_pred, y=y, spacing=spacing, affine=affine, case_ids=case_ids)
         batch = [entry.record for entry in self._accumulator.entries[-self._batch_size :]]
-        self._forward_cache = self._as_output(overall_means(batch, self.config))
-        return self._forward_cache
+        output = self._as_output(overall_means(batch, self.config))
+        vars(self)["_forward_cache"] = output  # Where Lightning's `self.log` looks for the step's value.
+        return output
 
-    def compute(self) -> Any:
+    if TYPE_CHECKING:
+        __call__ = forward
+
+    def compute(self) -> Output:
+        """The mean over all cases since `reset()`. Under several processes, every rank must call it."""
         return self._as_output(self.results().means)
 
     def results(self) -> Results:
@@ -110,18 +125,24 @@ class AortaMetrics(torchmetrics.Metric):
         return self._gather().results.check_labels()
 
     def reset(self) -> None:
+        """Forget all cases."""
         super().reset()
         self._accumulator = Accumulator(self.config, group=self.process_group)
         latest_batch.clear()
 
     def merge_state(self, incoming_state: Any) -> None:
-        if not isinstance(incoming_state, AortaMetrics) or incoming_state.config != self.config:
+        """Add the cases of another metric object with the same config."""
+        if not isinstance(incoming_state, CumulativeMetric) or incoming_state.config != self.config:
             raise InputError("merge_state takes a metric of this library with the same config.")
         self._accumulator.entries += incoming_state._accumulator.entries
         self._update_count += incoming_state._update_count
 
-    def aggregate(self, reduction: Reduction | None = None) -> Any:
-        """MONAI's name for `compute()`, with its reductions."""
+    def persistent(self, mode: bool = False) -> None:
+        """Whether `state_dict()` holds this process's cases so far."""
+        self._rows_persist = mode
+
+    def aggregate(self, reduction: Reduction | None = None) -> Output:
+        """MONAI's name for `compute()`, with its reductions. The default is the one given to the class."""
         reduction = reduction or self.reduction
         if reduction == "mean":
             return self.compute()
@@ -152,10 +173,35 @@ class AortaMetrics(torchmetrics.Metric):
         latest_batch.clear()
         return self._accumulator.gather(across_ranks=self.sync_on_compute)
 
-    def _as_output(self, values: Mapping[str, Any]) -> Any:
+    def _as_output(self, values: Mapping[str, Any]) -> Output:
+        raise NotImplementedError
+
+    def _as_tensor(self, value: Any) -> torch.Tensor:
         dtype = torch.float32 if self.device.type == "mps" else torch.float64
-        return {name: torch.as_tensor(value, dtype=dtype, device=self.device) for name, value in values.items()}
+        return torch.as_tensor(value, dtype=dtype, device=self.device)
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        if self._rows_persist:
+            # JSON in a tensor of bytes loads under `weights_only`, on any device, and no cast rounds it.
+            cases = [vars(entry) | {"record": entry.record.to_dict()} for entry in self._accumulator.entries]
+            saved = {"config": self.config.to_dict(), "rank": place_in(self.process_group)[0], "cases": cases}
+            destination[prefix + "rows"] = torch.frombuffer(bytearray(json.dumps(saved), "utf-8"), dtype=torch.uint8)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # type: ignore[override]
+        if (rows := state_dict.pop(prefix + "rows", None)) is not None:
+            saved = json.loads(rows.cpu().numpy().tobytes())
+            if saved["cases"] and (saved["config"], saved["rank"]) != (
+                self.config.to_dict(),
+                place_in(self.process_group)[0],
+            ):
+                raise InputError(
+                    f"{prefix}rows holds {len(saved['cases'])} cases of rank {saved['rank']}, and this metric has "
+                    "other settings or another rank. Remove that key from the state dict, or reset() before saving."
+                )
+            cases = [SeenCase(**case | {"record": CaseRecord(**case["record"])}) for case in saved["cases"]]
+            self._accumulator.entries, self._update_count = cases, len(cases)
+        super()._load_from_state_dict(state_dict, prefix, *others)
 
 
 # Deriving from both fails, since `nn.Module.get_buffer` hides MONAI's.
-CumulativeIterationMetric.register(AortaMetrics)
+CumulativeIterationMetric.register(CumulativeMetric)

@@ -16,7 +16,7 @@ class LatestBatch:
         self._users: set[int] = set()
 
     def for_user(self, user: object) -> SharedDistances:
-        """A metric that comes a second time brings the next batch."""
+        """The shared distances. Each metric sees a batch once, so one that asks again has a new batch: start over."""
         if id(user) in self._users or len(self._users) >= _MOST_USERS:
             self.clear()
         self._users.add(id(user))

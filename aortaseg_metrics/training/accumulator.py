@@ -1,17 +1,17 @@
 """The cases of one pass over a data set: scored batch by batch, kept as rows, and joined across processes."""
 
+import hashlib
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
 import torch
-import torch.distributed as dist
 
 from ..config import EvalConfig
-from ..config.catalogue import ratio
+from ..config.metric_types import ratio
 from ..errors import InputError
 from ..inputs.batches import samples_of
 from ..results import Results
@@ -21,6 +21,9 @@ from ..scoring.case import Case, Masks
 from ..scoring.pair import SharedDistances
 from ..scoring.record import CaseRecord, keep_worst_masks
 from .padding import SeenCase, without_padding
+from .processes import gathered_by_all, gathered_by_first, place_in
+
+__all__ = ["Accumulator", "Gathered", "place_in"]
 
 # A prediction with more runs than this is noise: its picture shows nothing, and its runs are as large as a volume.
 _PICTURED_EDGES = 1 << 22
@@ -51,7 +54,7 @@ class Accumulator:
     """This process's cases.
 
     Attributes:
-        pictures: keep the worst few cases as runs, for the report.
+        pictures: keep the worst cases as runs, for the report.
         error: set in place of raising, so that `gather` raises it on every rank.
     """
 
@@ -67,17 +70,43 @@ class Accumulator:
         """Score a batch, whole or not at all. `given` is the spacing, affine and case_ids."""
         rank, ranks = place_in(self.group)
         numbers = range(len(self.entries) * ranks + rank, 1 << 62, ranks)
-        samples = samples_of(prediction, reference, self.config, batched=True, numbers=numbers, **given)
-        return self._keep([self._score(each.read(self.config), each.identity, shared) for each in samples])
+        entries = []
+        for sample in samples_of(prediction, reference, self.config, batched=True, numbers=numbers, **given):
+            case = sample.read(self.config)
+            digests = _digests(case) if ranks > 1 else ("", "")
+            entries.append(
+                SeenCase(self._score(case, shared), sample.identity, sample.scan, len(self.entries), *digests)
+            )
+        return self._keep(entries)
 
     def add_case(self, case: Case) -> SeenCase:
         """Score a case that is already read, and that no other rank has."""
-        return self._keep([replace(self._score(case, case.name, None), padding=False)])[0]
+        return self._keep([SeenCase(self._score(case, None), case.name, padding=False)])[0]
 
-    def _score(self, case: Case, identity: str | None, shared: SharedDistances | None) -> SeenCase:
+    def gather(self, *, across_ranks: bool = True) -> Gathered:
+        """Every rank must call it, with or without cases. All get the rows, and rank 0 the kept masks too."""
+        rank, ranks = place_in(self.group) if across_ranks else (0, 1)
+        parts = [(self.entries, self.error, self.pictures)]
+        if ranks > 1:
+            rows = [replace(entry, record=replace(entry.record, masks=None)) for entry in self.entries]
+            parts = gathered_by_all((rows, self.error, self.pictures), self.group)
+            parts[rank] = self.entries, self.error, self.pictures
+        if errors := [f"on rank {index}, {error}" for index, (_, error, _) in enumerate(parts) if error]:
+            raise InputError(errors[0])
+        by_rank = [entries for entries, _, _ in parts]
+        if any(pictures for _, _, pictures in parts[1:]):
+            masks = [entry.record.masks for entry in self.entries] if rank else []
+            for entries, sent in zip(by_rank[1:], gathered_by_first(masks, self.group)[1:], strict=False):
+                for entry, case in zip(entries, sent, strict=True):
+                    entry.record.masks = case
+        records = _named_apart(without_padding(by_rank))
+        if ranks > 1:
+            keep_worst_masks(records)
+        return Gathered(Results(records, self.config), [entry.record for own in by_rank for entry in own])
+
+    def _score(self, case: Case, shared: SharedDistances | None) -> CaseRecord:
         pictured = self.pictures and sum(len(mask.edges) for mask in case.prediction.values()) < _PICTURED_EDGES
-        record = score_case(case, self.config, keep_masks=pictured, shared=shared)
-        return SeenCase(record, identity, _content(case) if place_in(self.group)[1] > 1 else (None, None))
+        return score_case(case, self.config, keep_masks=pictured, shared=shared)
 
     def _keep(self, entries: list[SeenCase]) -> list[SeenCase]:
         self.entries += entries
@@ -85,35 +114,16 @@ class Accumulator:
             self._pictured = keep_worst_masks([*self._pictured, *(entry.record for entry in entries)])
         return entries
 
-    def gather(self, *, across_ranks: bool = True) -> Gathered:
-        """Every rank must call it, with or without cases. Only rows are sent."""
-        rank, ranks = place_in(self.group) if across_ranks else (0, 1)
-        parts: list[Any] = [(self.entries, self.error)] * ranks
-        if ranks > 1:
-            rows = [replace(entry, record=replace(entry.record, masks=None)) for entry in self.entries]
-            with torch.inference_mode(False):  # Gloo writes into the buffers from another thread.
-                dist.all_gather_object(parts, (rows, self.error), group=self.group)
-            parts[rank] = self.entries, self.error
-        if errors := [f"on rank {index}, {error}" for index, (_, error) in enumerate(parts) if error]:
-            raise InputError(errors[0])
-        by_rank = [entries for entries, _ in parts]
-        records = _named_apart(without_padding(by_rank))
-        return Gathered(Results(records, self.config), [entry.record for own in by_rank for entry in own])
 
+def _digests(case: Case) -> tuple[str, str]:
+    """Of the reference with its grid, and of the prediction."""
 
-def place_in(group: Any = None) -> tuple[int, int]:
-    """This process's rank, and the number of ranks."""
-    if not (dist.is_available() and dist.is_initialized()):
-        return 0, 1
-    return dist.get_rank(group), dist.get_world_size(group)
-
-
-def _content(case: Case) -> tuple[Hashable, Hashable]:
-    def digests(masks: Masks) -> Hashable:
-        return frozenset((label, mask.digest()) for label, mask in masks.items() if mask)
+    def digest(masks: Masks, *more: object) -> str:
+        content = sorted((str(label), mask.digest()) for label, mask in masks.items() if mask)
+        return hashlib.sha256(repr((content, more)).encode()).hexdigest()
 
     affine = None if case.grid.affine is None else case.grid.affine.tobytes()
-    return (digests(case.reference), case.grid.array_spacing, affine), digests(case.prediction)
+    return digest(case.reference, case.grid.array_spacing, affine), digest(case.prediction)
 
 
 def _named_apart(entries: Sequence[SeenCase]) -> list[CaseRecord]:

@@ -1,13 +1,17 @@
 """Finding the cases that a distributed sampler repeated to fill its ranks."""
 
+import itertools
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from torch.utils.data import BatchSampler, DistributedSampler
 
 from ..scoring.record import CaseRecord
+
+# Two GPUs may predict one case a little differently: this share of its voxels.
+_JITTER = 0.01
 
 
 @dataclass
@@ -16,14 +20,38 @@ class SeenCase:
 
     Attributes:
         identity: the id that the user gave, or the path of the reference's file.
-        content: digests of the reference with its grid, and of the prediction; only taken under several processes.
+        scan: that id, or the path of the image. Scans may share a reference, so its path alone proves nothing.
+        batch: the number of this rank's cases before its batch.
+        reference, prediction: digests of the masks; only taken under several processes.
         padding: whether the sampler made it up, or None where the sampler is not known.
     """
 
     record: CaseRecord
     identity: str | None
-    content: tuple[Hashable, Hashable] = (None, None)
+    scan: str | None = None
+    batch: int = 0
+    reference: str = ""
+    prediction: str = ""
     padding: bool | None = None
+
+    @property
+    def source(self) -> tuple[str | None, str | None, str]:
+        return self.identity, self.scan, self.reference
+
+    def may_repeat(self, other: "SeenCase") -> bool:
+        if self.source != other.source:
+            return False
+        if self.prediction == other.prediction or self.identity is None:
+            return self.prediction == other.prediction
+        own, others = (
+            [row[key] for row in each.record.rows.values() for key in ("tp", "fp")] for each in (self, other)
+        )
+        apart = sum(abs(first - second) for first, second in itertools.zip_longest(own, others, fillvalue=0))
+        return bool(apart <= _JITTER * sum(own))
+
+
+Item = list[SeenCase]
+"""The cases of one item of a data set: one, or its crops or slices."""
 
 
 def padding_in_batch(loader: Any, batch_index: int, cases: int) -> int | None:
@@ -52,40 +80,52 @@ def is_padding(index: int, rank: int, ranks: int, dataset_size: int) -> bool:
 
 
 def without_padding(by_rank: Sequence[Sequence[SeenCase]]) -> list[SeenCase]:
-    """Each case once, in the order in which one process would have met them."""
-    longest = max(map(len, by_rank))
-    dealt = [(rank, own[index]) for index in range(longest) for rank, own in enumerate(by_rank) if index < len(own)]
-    entries = [entry for _, entry in dealt]
+    """Each case once, in the order in which one process would have met them. In doubt, a case is kept."""
+    entries = _dealt(by_rank)
     if len(by_rank) == 1 or all(entry.padding is not None for entry in entries):
         return [entry for entry in entries if not entry.padding]
-    if all(entry.identity is not None for entry in entries):
-        owners: dict[Hashable, int] = {}
-        return [entry for rank, entry in dealt if owners.setdefault(_key(entry), rank) == rank]
-    if len(entries) == longest * len(by_rank):
-        return entries[: len(entries) - _repeated_tail(entries, len(by_rank))]
+    if all(entry.scan for entry in entries) and all(_repeats(own, by_rank[0]) for own in by_rank):
+        return list(by_rank[0])  # No sampler: every rank has seen every case.
+    singly = [[[entry] for entry in own] for own in by_rank]
+    by_file = [[list(item) for _, item in itertools.groupby(own, _item_of)] for own in by_rank]
+    for items in (singly, by_file):
+        if padding := {id(entry) for item in _padding_among(items) for entry in item}:
+            return [entry for entry in entries if id(entry) not in padding]
+    if len(set(map(len, by_rank))) == 1 and any(
+        last.source == first.source for last in entries[1 - len(by_rank) :] for first in entries[: len(by_rank) - 1]
+    ):
+        warnings.warn(
+            "aortaseg-metrics: the last cases have the references of the first, so the sampler may have repeated them "
+            "to fill the ranks. They are counted. Give each scan its own case id, or pass dataset_size= to the metric.",
+            stacklevel=2,
+        )
     return entries
 
 
-def _key(entry: SeenCase) -> Hashable:
-    """Crops and slices of one file share its name, and the empty ones their reference too."""
-    return entry.identity, entry.content[0] if entry.record.reference_labels else entry.content
+def _dealt(by_rank: Sequence[Sequence[Any]]) -> list[Any]:
+    return [each for turn in itertools.zip_longest(*by_rank) for each in turn if each is not None]
 
 
-def _repeated_tail(entries: Sequence[SeenCase], ranks: int) -> int:
-    """With neither ids nor the sampler: how many cases at the end are the first ones again, voxel for voxel.
+def _item_of(entry: SeenCase) -> object:
+    return (entry.batch, entry.identity, entry.scan) if entry.identity else id(entry)
 
-    That is where the stock sampler pads. It only proves padding in a cohort whose other cases all differ.
+
+def _repeats(later: Sequence[SeenCase], earlier: Sequence[SeenCase]) -> bool:
+    return len(later) == len(earlier) and all(map(SeenCase.may_repeat, later, earlier))
+
+
+def _padding_among(by_rank: Sequence[Sequence[Item]]) -> list[Item]:
+    """A sampler evens out the ranks with the first items again: fewer than there are ranks, and each last on its own.
+
+    Such a tail only proves padding where the other items all differ. Empty crops are alike by nature.
     """
-    contents = [entry.content for entry in entries]
-    references = [reference for reference, _ in contents]
-    for count in range(ranks - 1, 0, -1):
-        kept = [entry.content for entry in entries[:-count] if entry.record.reference_labels]
-        if contents[-count:] == contents[:count] and kept and len(set(kept)) == len(kept):
-            return count
-    if any(references[-count:] == references[:count] for count in range(1, ranks)):
-        warnings.warn(
-            "aortaseg-metrics: the last cases have the references of the first, so the sampler may have repeated them "
-            "to fill the ranks. They are counted. Pass case_ids= with each batch, or dataset_size= to the metric.",
-            stacklevel=2,
-        )
-    return 0
+    if len(set(map(len, by_rank))) > 1:
+        return []
+    items = _dealt(by_rank)
+    for count in range(len(by_rank) - 1, 0, -1):
+        if all(map(_repeats, items[-count:], items)):
+            telling = [item for item in items[:-count] if any(each.record.reference_labels for each in item)]
+            distinct = {tuple((entry.source, entry.prediction) for entry in item) for item in telling}
+            if len(distinct) == len(telling) and (telling or items[0][0].identity):
+                return items[-count:]
+    return []

@@ -1,0 +1,122 @@
+"""One case of a call: from its two arrays and what is known of them to masks on one grid."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from ..config import EvalConfig
+from ..engine.distances import Floats
+from ..engine.grid import Grid, spacing_of
+from ..engine.masks import ALL_AXES, Mask, Shape
+from ..engine.scan import memory_order
+from ..errors import InputError, format_mm, format_shape, naming_case
+from ..scoring.case import Case
+from .arrays import Voxels, strides_of, transposed
+from .channels import read_prediction, read_reference
+from .metadata import Metadata
+from .placing import IF_ALIGNED, Turn
+
+# A prediction that reaches this Dice as it lies, and under half of that where its affine puts it, refutes its affine.
+_TELLING_DICE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One case, not yet read. Both arrays are (channel, *space).
+
+    Attributes:
+        identity: the id that the user gave, or the path of the reference's file, if any.
+        scan: what tells this case from others with its reference: that id, or the path of the image.
+        spacing, affine: as the caller gave them. They come before the reference's `metadata`.
+        turn: what brings the prediction's axes into the reference's order and directions.
+    """
+
+    name: str
+    identity: str | None
+    scan: str | None
+    prediction: Voxels
+    reference: Voxels
+    spacing: tuple[float, ...] | None
+    affine: Floats | None
+    metadata: Metadata
+    turn: Turn | None
+
+    def read(self, config: EvalConfig) -> Case:
+        with naming_case(self.name):
+            predicted = self.turn.of_channels(self.prediction) if self.turn else self.prediction
+            arrays = [each if each.ndim == 4 else each[:, None] for each in (predicted, self.reference)]
+            axes = memory_order(arrays[0].shape[1:], strides_of(arrays[0])[1:])
+            if axes != ALL_AXES:
+                arrays = [transposed(each, (0, *(axis + 1 for axis in axes))) for each in arrays]
+            grid = self._grid(axes)
+            reference = read_reference(arrays[1], config)
+            masks, diverged, soft = read_prediction(arrays[0], reference, config)
+            source = "given by the caller" if self.spacing else "the reference's affine" if grid.array_spacing else ""
+            case = Case(
+                self.name, masks, reference.masks, grid, diverged, soft, source, provenance=self._provenance(grid)
+            )
+            if self.turn and tuple(self.prediction.shape[1:]) == grid.array_shape:
+                _refuse_a_turn_already_made(case, self.turn)
+        return case
+
+    def _grid(self, axes: Shape) -> Grid:
+        shape, affine = tuple(self.reference.shape[1:]), self.affine
+        if affine is None and self.metadata.has_mm:
+            if not (stale := self.metadata.staleness(shape)):
+                affine = self.metadata.affine
+            elif self.spacing is None:
+                raise InputError(
+                    f"the reference is {format_shape(shape)}, but {stale}, so its spacing cannot be trusted. "
+                    "interpolate, permute, slicing, Transposed and Lambdad do not update the affine: use Spacingd, "
+                    "Orientationd and MONAI's crops, or pass spacing= for the grid as it is now."
+                )
+        if self.spacing is None:
+            if affine is None and self.metadata.rounded:
+                raise InputError(
+                    "the reference's affine is in half precision, which has rounded its spacing. Use bf16-mixed or "
+                    "16-mixed precision, which leave the batch alone, or pass spacing=."
+                )
+            return Grid(shape, None, None, axes) if affine is None else Grid.from_affine(shape, affine, axes)
+        try:
+            steps = None if affine is None else spacing_of(affine, len(shape))
+        except InputError:  # The spacing stands in for an affine that has none.
+            steps = None
+        agrees = steps is not None and np.allclose(steps, self.spacing, rtol=1e-3)
+        if steps and self.affine is not None and not agrees:
+            raise InputError(
+                f"spacing= is {format_mm(self.spacing)} mm, but affine= has {format_mm(steps)} mm. Pass only the one "
+                "that is right."
+            )
+        return Grid(shape, self.spacing, affine if agrees else None, axes)
+
+    def _provenance(self, grid: Grid) -> dict[str, Any]:
+        """For the methods paragraph: the label's file, and whether the grid is a part of it or was resampled."""
+        metadata, history = self.metadata, self.metadata.history
+        found: dict[str, Any] = {"file": PurePath(metadata.path).name} if metadata.path else {}
+        if history and history.steps and history.original_affine is not None and grid.affine is not None:
+            original = np.linalg.norm(history.original_affine[:3, : grid.ndim], axis=0) * history.mm_per_unit
+            steps = np.array(grid.array_spacing)
+            if not np.allclose(np.sort(steps), np.sort(original), rtol=1e-3):
+                found["original_spacing"] = original.tolist()
+            if history.original_shape and len(history.original_shape) == grid.ndim:
+                lost = np.sort(original * history.original_shape) - np.sort(steps * grid.array_shape)
+                found["cropped"] = bool(lost.max() > 2 * max(*steps, *original))
+        return found
+
+
+def _refuse_a_turn_already_made(case: Case, turn: Turn) -> None:
+    """`torch.flip` brings the voxels back after MONAI's `Flip` or `Orientation`, and leaves the affine flipped."""
+    grid = case.grid
+    turned, true = (
+        Mask.union(masks.values(), grid.shape).transposed(grid.mask_axes) for masks in (case.prediction, case.reference)
+    )
+    size = max(1, turned.count + true.count)
+    by_affine, as_it_lies = (2 * (mask & true).count / size for mask in (turned, turn.undone(turned)))
+    if as_it_lies > max(_TELLING_DICE, 2 * by_affine):
+        raise InputError(
+            f"the prediction's affine flips or swaps its axes, which gives a Dice of {by_affine:.2f}, but as its "
+            f"voxels lie it has {as_it_lies:.2f}. torch.flip and permute do not update an affine. {IF_ALIGNED} If "
+            "the affine is right, apply Orientationd to both."
+        )
