@@ -77,7 +77,7 @@ def as_affine(matrix: Any) -> NDArray[np.float64]:
 
 def as_affines(given: Any) -> list[NDArray[np.float64]]:
     """The `affine` argument: one matrix, or one per case."""
-    matrices = list(given) if np.ndim(given[0] if isinstance(given, list | tuple) else None) == 2 else [given]
+    matrices = given if isinstance(given, list | tuple) and given and np.ndim(given[0]) == 2 else [given]
     if any(map(is_rounded, matrices)):
         raise InputError("the affine is in half precision, which has rounded it. Pass it as float32 or float64.")
     arrays = [to_numpy(each) for each in matrices]

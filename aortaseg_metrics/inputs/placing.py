@@ -28,7 +28,7 @@ class Turn(NamedTuple):
     def of_channels(self, channels: Voxels) -> Voxels:
         """`channels` is (channel, *space)."""
         turned, flips = transposed(channels, (0, *(axis + 1 for axis in self.order))), [at + 1 for at in self.flips]
-        return turned.flip(flips) if is_tensor(turned) else np.flip(turned, flips)
+        return turned.flip(flips) if is_tensor(turned) else np.flip(turned, tuple(flips))
 
     def undone(self, mask: Mask) -> Mask:
         """For a mask along the array's axes, of which a 2D image's are the last two."""

@@ -187,7 +187,7 @@ class CumulativeMetric(torchmetrics.Metric, Generic[Output]):
             saved = {"config": self.config.to_dict(), "rank": place_in(self.process_group)[0], "cases": cases}
             destination[prefix + "rows"] = torch.frombuffer(bytearray(json.dumps(saved), "utf-8"), dtype=torch.uint8)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
         if (rows := state_dict.pop(prefix + "rows", None)) is not None:
             saved = json.loads(rows.cpu().numpy().tobytes())
             if saved["cases"] and (saved["config"], saved["rank"]) != (
