@@ -109,7 +109,11 @@ class Accumulator:
         return score_case(case, self.config, keep_masks=pictured, shared=shared)
 
     def _keep(self, entries: list[SeenCase]) -> list[SeenCase]:
-        self.entries += entries
+        for entry in entries:
+            # An epoch may have 100,000 slices, whose records all say the same of a structure that they lack.
+            if self.entries and entry.record.blank_row == self.entries[-1].record.blank_row:
+                entry.record.blank_row = self.entries[-1].record.blank_row
+            self.entries.append(entry)
         if self.pictures:
             self._pictured = keep_worst_masks([*self._pictured, *(entry.record for entry in entries)])
         return entries
