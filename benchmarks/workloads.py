@@ -9,7 +9,6 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
-
 from scipy import ndimage
 
 from aortaseg_metrics import phantoms

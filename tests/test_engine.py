@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from aortaseg_metrics.engine import intervals, nearest
+import aortaseg_metrics as am
+from aortaseg_metrics.engine import intervals, masks, nearest, surfaces
 from aortaseg_metrics.engine.box_tree import tree_distances
 from aortaseg_metrics.engine.components import components
 from aortaseg_metrics.engine.distance_transform import sweep_distances
@@ -131,7 +132,7 @@ def test_each_search_gives_the_exact_distances(seed):
     swept = sweep_distances(queries.voxels(), runs, intervals.bounds(runs), spacing)
     np.testing.assert_allclose(np.sqrt(swept), expected, rtol=1e-12)
     np.testing.assert_allclose(np.sqrt(tree_distances(queries.voxels(), runs, spacing)), expected, rtol=1e-12)
-    near = nearest._RowSearch(targets, spacing).within(queries.voxels(), rng.choice([48, 400]))
+    near = nearest.RowSearch(targets, spacing).within(queries.voxels(), rng.choice([48, 400]))
     np.testing.assert_allclose(np.sqrt(near[near >= 0]), expected[near >= 0], rtol=1e-12)
     assert (near[expected <= min(spacing)] >= 0).all()
 
@@ -172,3 +173,23 @@ def test_nested_maps_from_many_threads_finish_in_order():
 def test_map_raises_the_first_items_error():
     with pytest.raises(ValueError, match="'x'"):
         parallel_map(int, ["1", "x", "y", "2"])
+
+
+@pytest.mark.parametrize("settings", [{}, {"neighbourhood": 26}, {"convention": "deepmind"}])
+@pytest.mark.parametrize("noisy_planes", [40, 6])
+def test_noise_taken_in_parts_gives_the_values_of_the_whole(monkeypatch, settings, noisy_planes):
+    """Noise in six planes is too far for the first, near search."""
+    ref = np.zeros((40, 30, 34), bool)
+    ref[25:40, 0:9, 20:28] = True
+    pred = np.random.default_rng(0).random(ref.shape) < 0.3
+    pred[noisy_planes:] = False
+
+    def rows():
+        metrics = "hd,hd95,assd,nsd,far_islands,hd95_without_islands,missing_slices"
+        row = am.evaluate_case(pred, ref, spacing=(1.1, 2, 0.8), metrics=metrics, **settings).records[0].rows["1"]
+        return {key: value for key, value in row.items() if key != "status"}
+
+    whole = rows()
+    monkeypatch.setattr(surfaces, "_EDGES_AT_ONCE", 300)
+    monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 500)
+    assert rows() == pytest.approx(whole, rel=1e-12)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .compiled import kernel
-from .intervals import Edges
+from .intervals import Edges, Indices
 from .masks import Mask
 
 
@@ -15,7 +15,7 @@ class Components:
     """Components are numbered from 0, in the order of their first voxels."""
 
     mask: Mask
-    run_labels: Edges
+    run_labels: Indices
     count: int
 
     def sizes(self) -> NDArray[np.int64]:
@@ -23,13 +23,19 @@ class Components:
 
     def overlaps(self, other: Mask) -> NDArray[np.int64]:
         """How many voxels of each component lie in `other`."""
-        shared = (self.mask & other).edges
-        runs = np.searchsorted(self.mask.edges[::2], shared[::2], side="right") - 1
-        return np.bincount(self.run_labels[runs], shared[1::2] - shared[::2], self.count).astype(np.int64)
+        shared = (other & self.mask).edges
+        return np.bincount(self._labels_of(shared), shared[1::2] - shared[::2], self.count).astype(np.int64)
 
-    def select(self, keep: NDArray[np.bool_]) -> Mask:
-        """The union of the components that `keep` marks."""
-        return Mask(self.mask.shape, self.mask.edges.reshape(-1, 2)[keep[self.run_labels]].ravel())
+    def select(self, keep: NDArray[np.bool_], *, among: Mask | None = None) -> Mask:
+        """The union of the components that `keep` marks; of `among` alone, if that part of the mask is given."""
+        edges, labels = (
+            (self.mask.edges, self.run_labels) if among is None else (among.edges, self._labels_of(among.edges))
+        )
+        return Mask(self.mask.shape, _kept_runs(edges, labels, keep))
+
+    def _labels_of(self, edges: Edges) -> Indices:
+        """The component of each run of a part of the mask."""
+        return self.run_labels[self.mask.edges.searchsorted(edges[::2], side="right") // 2]
 
     def one(self, index: int) -> Mask:
         return self.select(np.arange(self.count) == index)
@@ -41,7 +47,7 @@ class Components:
         """The union of the components that overlap `other`."""
         return self.select(self.overlaps(other) > 0)
 
-    def voxel_labels(self) -> Edges:
+    def voxel_labels(self) -> Indices:
         """The component of each voxel, in the order of `mask.voxels()`."""
         return np.repeat(self.run_labels, self.mask.edges[1::2] - self.mask.edges[::2])
 
@@ -52,10 +58,23 @@ def components(mask: Mask) -> Components:
 
 
 @kernel
-def _label_runs(edges: Edges, row_stride: int, plane_stride: int) -> tuple[Edges, int]:
+def _kept_runs(edges: Edges, labels: Indices, keep: NDArray[np.bool_]) -> Edges:
+    count = 0
+    for label in labels:
+        count += keep[label]
+    kept, count = np.empty(2 * count, np.int64), 0
+    for run in range(len(labels)):
+        if keep[labels[run]]:
+            kept[count], kept[count + 1] = edges[2 * run], edges[2 * run + 1]
+            count += 2
+    return kept
+
+
+@kernel
+def _label_runs(edges: Edges, row_stride: int, plane_stride: int) -> tuple[Indices, int]:
     """Union-find over runs. A parent always comes before its child."""
     run_count = len(edges) // 2
-    parents = np.empty(run_count, np.int64)
+    parents = np.empty(run_count, np.int32)
     for run in range(run_count):
         parents[run] = run
     for shift in (row_stride, plane_stride - row_stride, plane_stride, plane_stride + row_stride):

@@ -28,7 +28,7 @@ class Distances(NamedTuple):
         if weights is None:
             values.sort()
             return Distances(*_merge_equal(values, np.empty(0), at_zero))
-        order = values.argsort()
+        order = values.argsort(kind="stable")  # It merges sorted stretches, which is what `pooled` gives it.
         return Distances(*_merge_equal(values[order], weights[order], at_zero))
 
     @staticmethod
@@ -37,7 +37,7 @@ class Distances(NamedTuple):
 
     @staticmethod
     def pooled(parts: Sequence["Distances"]) -> "Distances":
-        return Distances.of(*map(np.concatenate, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else Distances.of(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def size(self) -> float:

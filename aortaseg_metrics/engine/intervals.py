@@ -64,11 +64,25 @@ def combine(first: Edges, second: Edges, shift: int, table: int) -> Edges:
 
 
 @kernel
+def _trimmed(edges: Edges) -> Edges:
+    """Each interval without its first and last cell."""
+    out, count = np.empty(len(edges), np.int64), 0
+    for run in range(len(edges) // 2):
+        start, stop = edges[np.uint64(2 * run)] + 1, edges[np.uint64(2 * run + 1)] - 1
+        out[np.uint64(count)], out[np.uint64(count + 1)] = start, stop
+        count += 2 * (start < stop)
+    return out[:count]
+
+
+@kernel
 def erode(edges: Edges, shifts: Edges) -> Edges:
-    """The cells that are still inside after each of the shifts."""
+    """The cells that are still inside after each of the shifts, which come in opposite pairs and shortest first."""
     result = edges
     for shift in shifts:
-        result = combine(result, edges, shift, INTERSECTION)
+        if shift == 1:
+            result = _trimmed(result)
+        elif shift != -1:
+            result = combine(result, edges, shift, INTERSECTION)
     return result
 
 
@@ -78,6 +92,18 @@ def total_length(edges: Edges) -> int:
     for run in range(len(edges) // 2):
         total += edges[2 * run + 1] - edges[2 * run]
     return total
+
+
+@kernel
+def cuts(edges: Edges, cells: int) -> Edges:
+    """Where to split the edges so that each part covers about this many cells."""
+    found, count, covered = np.empty(total_length(edges) // cells + 1, np.int64), 0, 0
+    for run in range(len(edges) // 2):
+        if covered >= cells:
+            found[count], covered = 2 * run, 0
+            count += 1
+        covered += edges[2 * run + 1] - edges[2 * run]
+    return found[:count]
 
 
 @kernel

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ Shape = tuple[int, int, int]
 Spacing = tuple[float, float, float]
 Box = tuple[slice, slice, slice]
 ALL_AXES = (0, 1, 2)
+# Noise has tens of millions of runs. Work that needs memory for each voxel takes this many at a time.
+_VOXELS_AT_ONCE = 1 << 21
 
 
 def permuted(values: Sequence[Any], axes: Sequence[int]) -> tuple[Any, Any, Any]:
@@ -26,6 +29,12 @@ def permuted(values: Sequence[Any], axes: Sequence[int]) -> tuple[Any, Any, Any]
 
 def padded_strides(shape: Shape) -> Shape:
     return (shape[1] + PADDING) * (shape[2] + PADDING), shape[2] + PADDING, 1
+
+
+def widened(box: Box, margin_mm: float, spacing: Spacing) -> Box:
+    """A box that holds every voxel within this distance of `box`."""
+    margins = [math.ceil(margin_mm / step) for step in spacing]
+    return permuted([slice(side.start - by, side.stop + by) for side, by in zip(box, margins, strict=True)], ALL_AXES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,19 +133,30 @@ class Mask:
         array[tuple(voxels[((voxels >= 0) & (voxels < array.shape)).all(axis=1)].T)] = True
         return array
 
-    def in_pieces(self, voxels: int) -> list["Mask"]:
-        """Consecutive runs, about this many voxels at a time."""
-        if self.count <= voxels:
+    def in_pieces(self) -> list["Mask"]:
+        """Consecutive runs, few enough voxels at a time that an array over them is small. Nothing is copied."""
+        if self.count <= _VOXELS_AT_ONCE:
             return [self]
-        reached = (self.edges[1::2] - self.edges[::2]).cumsum()
-        cuts = 2 * reached.searchsorted(np.arange(voxels, self.count, voxels))
-        return [Mask(self.shape, edges) for edges in np.split(self.edges, cuts)]
+        return [Mask(self.shape, edges) for edges in np.split(self.edges, intervals.cuts(self.edges, _VOXELS_AT_ONCE))]
+
+    def planes(self, start: int, stop: int) -> "Mask":
+        """The part in these planes of the first axis, on the same grid. Nothing is copied."""
+        ends = self.edges.searchsorted((start * self.strides[0], stop * self.strides[0]))
+        return Mask(self.shape, self.edges[ends[0] : ends[1]])
+
+    def within(self, box: Box) -> "Mask":
+        """The part inside a box, which may reach beyond the image."""
+        # A surface of voxel corners has one more index along each axis.
+        low, high = (
+            np.maximum([side.start for side in box], 0),
+            np.minimum([side.stop for side in box], np.add(self.shape, 1)),
+        )
+        rows = np.add.outer(*(np.arange(low[axis], high[axis]) * self.strides[axis] for axis in (0, 1)))
+        return Mask(self.shape, np.add.outer(rows, (low[2], high[2])).ravel()) & self
 
     def plane(self, index: int) -> "Mask":
         """One plane of the first axis, as a 2D mask."""
-        first = index * self.strides[0]
-        start, stop = np.searchsorted(self.edges, (first, first + self.strides[0]))
-        return Mask((1, *self.shape[1:]), self.edges[start:stop] - first)
+        return Mask((1, *self.shape[1:]), self.planes(index, index + 1).edges - index * self.strides[0])
 
     def counts_per_plane(self) -> NDArray[np.int64]:
         runs = self.runs()
@@ -144,9 +164,13 @@ class Mask:
 
     def occupied(self, axis: int) -> NDArray[np.bool_]:
         """Which slices across `axis` hold a voxel."""
-        runs, size = self.runs(), self.shape[axis] + 1
-        stops = runs[:, 3] if axis == 2 else runs[:, axis] + 1
-        return (np.bincount(runs[:, axis], minlength=size) - np.bincount(stops, minlength=size)).cumsum()[:-1] > 0
+        size = self.shape[axis] + 1
+        changes = np.zeros(size, np.int64)
+        for piece in self.in_pieces():
+            runs = piece.runs()
+            stops = runs[:, 3] if axis == 2 else runs[:, axis] + 1
+            changes += np.bincount(runs[:, axis], minlength=size) - np.bincount(stops, minlength=size)
+        return changes.cumsum()[:-1] > 0
 
     def eroded(self, *, reach: int = 1, axes: Sequence[int] = ALL_AXES) -> "Mask":
         """The voxels whose neighbours are all inside. Outside the image is background.

@@ -14,7 +14,7 @@ from .masks import ALL_AXES, Mask, Shape, permuted
 from .threads import parallel_map, spans
 
 Array = NDArray[Any]
-Changes = tuple[Edges, Edges]
+Changes = tuple[Edges, NDArray[np.integer[Any]]]
 """Where the label changes, as positions in the flattened image, and the label from there on."""
 
 # Labels stored as floats may be off by this much, as after a scale factor in a file's header.
@@ -71,14 +71,20 @@ def find_changes(slab: Array, offset: int) -> Changes:
 def as_changes(positions: Edges, values: Array) -> Changes:
     """From the places where the stored value changes. Floats must be close to whole numbers."""
     if values.dtype.kind != "f":
-        return positions, values.astype(np.int64)
+        return positions, _narrowed(values)
     labels = np.rint(values.astype(np.float64))
     with np.errstate(invalid="ignore"):
         whole_number = (np.abs(values - labels) <= LABEL_TOLERANCE) & (np.abs(labels) < _MAX_LABEL_VALUE)
     if not whole_number.all():
         raise NotALabelError(math.nan if np.isnan(values).any() else float(values[~whole_number][0]))
     differs = np.diff(labels, prepend=0) != 0
-    return positions[differs], labels[differs].astype(np.int64)
+    return positions[differs], _narrowed(labels[differs])
+
+
+def _narrowed(labels: Array) -> NDArray[np.integer[Any]]:
+    """Noise changes at every third voxel, so a label takes no more room than it needs."""
+    fits = labels.dtype == np.uint8 or (labels.min(initial=0) >= 0 and labels.max(initial=0) < 256)
+    return labels.astype(np.uint8 if fits else np.int64, copy=False)
 
 
 def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask]:
@@ -86,19 +92,23 @@ def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask
     found = [slab for slab in slabs if len(slab[0])]
     if not found:
         return {}
-    positions, labels = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
-    lowest, highest = int(labels.min()), int(labels.max())
-    if lowest >= 0 and highest <= MAX_LABELS:
-        values, slots = np.arange(highest + 1), labels
-    else:
-        values, slots = np.unique(labels, return_inverse=True)
-        if len(values) > MAX_LABELS + 1:
-            raise InputError(
-                f"found {len(values)} different values from {lowest} to {highest}, but a label map may have at most "
-                f"{MAX_LABELS} labels. Pass the segmentation, not the image."
-            )
+    lowest, highest = min(int(each.min()) for _, each in found), max(int(each.max()) for _, each in found)
+    small = lowest >= 0 and highest <= MAX_LABELS
+    values = np.arange(highest + 1) if small else np.unique(np.concatenate([[0], *(each for _, each in found)]))
+    if len(values) > MAX_LABELS + 1:
+        raise InputError(
+            f"found {len(values)} different values from {lowest} to {highest}, but a label map may have at most "
+            f"{MAX_LABELS} labels. Pass the segmentation, not the image."
+        )
     background = int(np.searchsorted(values, 0))
-    edges, starts, stops = _group_runs(positions, slots, len(values), background, shape[1], shape[2])
+    starts, stops, edges = np.zeros(len(values), np.int64), np.zeros(len(values), np.int64), np.empty(0, np.int64)
+    for writing in (False, True):
+        if writing:
+            edges, starts = np.empty(stops.sum(), np.int64), stops.cumsum() - stops
+            stops = starts.copy()
+        for positions, labels in found:
+            slots = (labels if small else values.searchsorted(labels)).astype(np.uint16)
+            _group_runs(positions, slots, background, shape[1], shape[2], writing, edges, starts, stops)
     return {
         label: Mask(shape, edges[start:stop])
         for label, start, stop in zip(values.tolist(), starts.tolist(), stops.tolist(), strict=True)
@@ -148,37 +158,36 @@ def _raw_changes(words: NDArray[np.uint64], tail: np.uint64, bits: int, size: in
 
 @kernel
 def _group_runs(
-    positions: Edges, slots: Edges, slot_count: int, background: int, rows: int, columns: int
-) -> tuple[Edges, Edges, Edges]:
-    """A counting sort by label that cuts runs at the ends of rows. Slot s gets `edges[starts[s]:stops[s]]`."""
-    starts, stops = np.zeros(slot_count, np.int64), np.zeros(slot_count, np.int64)
-    edges = np.empty(0, np.int64)
-    for writing in range(2):
-        row_end = padding = 0
-        for change in range(len(positions) - 1):
-            slot = slots[change]
-            if slot == background:
-                continue
-            start, stop = positions[change], positions[change + 1]
-            while start < stop:
-                if start >= row_end:
-                    line = start // columns
-                    row_end = (line + 1) * columns
-                    padding = PADDING * (line + line // rows * (columns + PADDING))
-                end = min(stop, row_end)
-                if not writing:
-                    stops[slot] += 2
-                else:
-                    if stops[slot] == starts[slot] or edges[stops[slot] - 1] != start + padding:
-                        edges[stops[slot]] = start + padding
-                        stops[slot] += 2
-                    edges[stops[slot] - 1] = end + padding
-                start = end
-        if not writing:
-            total = 0
-            for slot in range(slot_count):
-                starts[slot] = total
-                total += stops[slot]
-                stops[slot] = starts[slot]
-            edges = np.empty(total, np.int64)
-    return edges, starts, stops
+    positions: Edges,
+    slots: NDArray[np.uint16],
+    background: int,
+    rows: int,
+    columns: int,
+    writing: bool,
+    edges: Edges,
+    starts: Edges,
+    stops: Edges,
+) -> None:
+    """One pass of a counting sort by label, which cuts runs at the ends of rows.
+
+    The first pass counts each slot's edges in `stops`. After the second, slot s has `edges[starts[s]:stops[s]]`.
+    """
+    row_end = padding = 0
+    for change in range(len(positions) - 1):
+        slot = slots[change]
+        if slot == background:
+            continue
+        start, stop = positions[change], positions[np.uint64(change + 1)]
+        while start < stop:
+            if start >= row_end:
+                line = start // columns
+                row_end = (line + 1) * columns
+                padding = PADDING * (line + line // rows * (columns + PADDING))
+            end, at = min(stop, row_end), stops[slot]
+            if writing:
+                if at == starts[slot] or edges[np.uint64(at - 1)] != start + padding:
+                    edges[np.uint64(at)] = start + padding
+                    at += 2
+                edges[np.uint64(at - 1)] = end + padding
+            stops[slot] = at if writing else at + 2
+            start = end

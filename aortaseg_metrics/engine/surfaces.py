@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from .compiled import kernel
 from .distances import Distances, Floats, SurfaceDistances
 from .grid import Grid
 from .intervals import Edges, Indices
-from .masks import Mask, padded_strides, permuted
+from .lazy import lazy
+from .masks import ALL_AXES, Box, Mask, padded_strides, permuted, widened
 from .nearest import nearest_distances
-from .threads import parallel_map
+from .threads import parallel_map, spans
 
 SurfaceModel = Literal[6, 18, 26, "surfels"]
 """Voxels with a neighbour outside, in that neighbourhood; or area-weighted elements at the voxels' corners."""
@@ -20,6 +22,10 @@ SurfaceModel = Literal[6, 18, 26, "surfels"]
 _REACH = {6: 1, 18: 2, 26: 3}
 # With fewer edges than this, handing work to a thread costs more than it saves.
 THREADED_EDGES = 6000
+# A clean whole CT has about half of this. Slabs of this size stay in the processor's cache.
+_EDGES_AT_ONCE = 1 << 18
+# Noise is everywhere, so its nearest points are first looked for this near to the other mask's box.
+_NEAR_MM = 10.0
 
 
 def surface_of(mask: Mask, grid: Grid, model: SurfaceModel = 6, ignored: Mask | None = None) -> Mask:
@@ -39,31 +45,91 @@ def surface_size(mask: Mask, surface: Mask, grid: Grid, model: SurfaceModel) -> 
     return float(_areas(surface, mask, grid).sum()) if model == "surfels" else float(surface.count)
 
 
-def surface_distances(
-    prediction: Mask, reference: Mask, grid: Grid, model: SurfaceModel = 6, ignored: Mask | None = None
-) -> SurfaceDistances:
-    """Neither mask is empty."""
-    masks = prediction, reference
-    large = len(prediction.edges) + len(reference.edges) > THREADED_EDGES
-    surfaces = parallel_map(lambda mask: surface_of(mask, grid, model, ignored), masks, worthwhile=large)
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """The surface of a mask that is not empty. That of noise is as large as the mask, and is taken in parts."""
+
+    mask: Mask
+    grid: Grid
+    model: SurfaceModel = 6
+    ignored: Mask | None = None
+
+    @lazy
+    def whole(self) -> Mask:
+        return surface_of(self.mask, self.grid, self.model, self.ignored)
+
+    @property
+    def is_huge(self) -> bool:
+        return len(self.mask.edges) > 2 * _EDGES_AT_ONCE and not self.ignored
+
+    def slabs(self) -> list[slice]:
+        """Spans of planes that cover it. Corners reach one plane beyond the image."""
+        planes = self.mask.shape[0] + 1
+        return spans(planes, max(1, planes * _EDGES_AT_ONCE // len(self.mask.edges)) if self.is_huge else planes)
+
+    def in_slab(self, slab: slice) -> Mask:
+        if not self.is_huge:
+            return self.whole
+        around = self.mask.planes(slab.start - 1, slab.stop + 1)
+        return surface_of(around, self.grid, self.model).planes(slab.start, slab.stop)
+
+    def in_box(self, box: Box) -> Mask:
+        around = self.mask.within(widened(box, 1, (1, 1, 1)))
+        return surface_of(around, self.grid, self.model).within(box)
+
+
+class Directed(NamedTuple):
+    """The distances from one surface to another, and the mask index of the farthest point, if any is off."""
+
+    distances: Distances
+    farthest: tuple[int, int, int] | None
+
+
+def surface_distances(prediction: Surface, reference: Surface) -> SurfaceDistances:
+    sides = prediction, reference
+    large = len(prediction.mask.edges) + len(reference.mask.edges) > THREADED_EDGES
+    parallel_map(lambda side: side.is_huge or side.whole, sides, worthwhile=large)
+    forward, back = parallel_map(lambda pair: directed_distances(*pair), (sides, sides[::-1]), worthwhile=large)
+    worst = forward if forward.distances.values[-1] >= back.distances.values[-1] * (1 - 1e-9) else back
+    if worst.farthest is None:
+        return SurfaceDistances(forward.distances, back.distances)
+    corners = prediction.model == "surfels"
+    place = [at - 0.5 * (corners and axis in prediction.grid.spatial_axes) for axis, at in enumerate(worst.farthest)]
+    return SurfaceDistances(forward.distances, back.distances, permuted(place, ALL_AXES))
+
+
+def directed_distances(source: Surface, target: Surface, excused: Mask | None = None) -> Directed:
+    """From each point of `source` to `target`. Points in `excused` count as lying on it."""
+    if target.is_huge and not source.is_huge:
+        near = target.in_box(
+            widened(source.mask.bounding_box(), _NEAR_MM + max(source.grid.spacing), source.grid.spacing)
+        )
+        if near and (found := _to_points(source, near, excused)).distances.values[-1] <= _NEAR_MM:
+            return found
+    return _to_points(source, target.whole, excused)
+
+
+def _to_points(source: Surface, points: Mask, excused: Mask | None) -> Directed:
+    grid, model = source.grid, source.model
     # Equally far points are ranked by their place in the user's array, whatever the order in memory.
     array_steps = permuted(padded_strides(permuted(grid.shape, grid.mask_axes)), grid.axes)
 
-    def measure(side: int) -> tuple[Distances, list[int]]:
-        own, other = surfaces[side], surfaces[1 - side]
-        apart = own - other
-        values = nearest_distances(apart, other, grid.spacing)
-        farthest = _farthest(apart.runs(), values, *array_steps).tolist()
-        weights = _areas(apart, masks[side], grid) if model == "surfels" else None
-        shared = own.count - apart.count if weights is None else surface_size(masks[side], own & other, grid, model)
-        return Distances.of(values, weights, at_zero=float(shared)), farthest
+    def measure(slab: slice) -> Directed:
+        own = source.in_slab(slab)
+        apart = own - points - excused if excused else own - points
+        values = nearest_distances(apart, points, grid.spacing)
+        farthest = tuple(_farthest(apart.runs(), values, *array_steps).tolist()) if apart else None
+        weights = _areas(apart, source.mask, grid) if model == "surfels" else None
+        shared = own.count - apart.count if weights is None else surface_size(source.mask, own - apart, grid, model)
+        return Directed(Distances.of(values, weights, at_zero=float(shared)), farthest)
 
-    (forward, forward_at), (back, back_at) = parallel_map(measure, (0, 1), worthwhile=large)
-    worst = forward_at if forward.values[-1] >= back.values[-1] * (1 - 1e-9) else back_at
-    if worst[0] < 0:
-        return SurfaceDistances(forward, back)
-    offsets = [0.5 if model == "surfels" and axis in grid.spatial_axes else 0.0 for axis in range(3)]
-    return SurfaceDistances(forward, back, (worst[0] - offsets[0], worst[1] - offsets[1], worst[2] - offsets[2]))
+    parts = parallel_map(measure, source.slabs())
+    if len(parts) == 1:
+        return parts[0]
+    distances = Distances.pooled([part.distances for part in parts])
+    largest = distances.values[-1] * (1 - 1e-9)
+    places = [part.farthest for part in parts if part.farthest and part.distances.values[-1] >= largest]
+    return Directed(distances, min(places, key=lambda place: int(np.dot(place, array_steps)), default=None))
 
 
 def _areas(corners: Mask, mask: Mask, grid: Grid) -> Floats:

@@ -185,5 +185,9 @@ class BranchMatch:
         if config.branch_source == "components" and not config.binary_prediction:
             pieces = [components(self.predicted[name]) for name in config.branch_structures if name in self.predicted]
             return sum(int((each.overlaps(known) == 0).sum()) for each in pieces), 1
+        # Splitting the prediction is the costliest step of the catalogue, so it needs something that sticks out.
+        zone = self.reference.trunk_zone | self.reference.neighbourhoods
+        if not (zone.dilated() - zone) & self.foreground:
+            return 0, 1
         found = split_tree(self.foreground, self.scene.grid).branches.values()
         return sum(not mask & known and 2 * (mask & trunk).count < mask.count for mask in found), 1

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from ..config import EvalConfig
 from ..config.catalogue import DICE, HD95
 from ..config.metric_types import mean_of, ratio
+from ..engine.distances import SurfaceDistances
+from ..engine.surfaces import directed_distances
 from .branch_match import BranchMatch, MatchedBranch
-from .pair import Pair
+from .pair import Measures, Pair
 
 # Scores of different versions are not compared.
 SCORE_VERSION = 2
@@ -30,7 +32,7 @@ def combined_score(
     reference_voxels = sum(pair.reference.count for pair in present)
     # A structure that is a branch has its own term below, so here it only weighs its share of the volume.
     weights = [pair.reference.count / reference_voxels if _is_branch(pair, match) else 1.0 for pair in present]
-    scores = [DICE.of(pair) * _closeness(_with_true_branches(pair, match)) if pair.tp else 0.0 for pair in present]
+    scores = [DICE.of(pair) * _closeness(_without_lost_branches(pair, match)) if pair.tp else 0.0 for pair in present]
     score = math.fsum(map(operator.mul, scores, weights)) / math.fsum(weights)
     # A stray label costs by its volume: as one more structure, a single voxel would cost as much as a flood.
     score *= reference_voxels / (reference_voxels + stray_voxels)
@@ -43,7 +45,7 @@ def combined_score(
     return score + config.score_branch_weight * (detection_rate - score)
 
 
-def _closeness(pair: Pair) -> float:
+def _closeness(pair: Measures) -> float:
     """w + (1 − w) / (1 + HD95/τ)."""
     weight = pair.config.score_dice_weight
     return weight + (1 - weight) / (1 + HD95.of(pair) / pair.config.score_tau_mm)
@@ -70,13 +72,14 @@ def _holds_trunk(pair: Pair, match: BranchMatch) -> bool:
     return 2 * (pair.reference & match.reference.trunk).count > match.reference.trunk.count
 
 
-def _with_true_branches(pair: Pair, match: BranchMatch | None) -> Pair:
-    """A structure that holds both the trunk and branches, with the branches set right.
+def _without_lost_branches(pair: Pair, match: BranchMatch | None) -> Measures:
+    """For a structure that holds both the trunk and branches, the branches' surface counts as found.
 
-    Their distances count in their own term. Here, one voxel on a lost vessel would take tens of mm off HD95.
+    Their distances have their own term. Here, one voxel on a lost vessel would take tens of mm off HD95.
     """
     if match is None or not pair.reference & match.reference.all_branches or not _holds_trunk(pair, match):
         return pair
-    tree = match.reference
-    prediction = (pair.prediction - tree.neighbourhoods) | (pair.reference & tree.neighbourhoods)
-    return Pair(prediction, pair.reference, pair.scene, pair.structure)
+    predicted, true = pair.surfaces
+    back = directed_distances(true, predicted, excused=match.reference.neighbourhoods).distances
+    distances = SurfaceDistances(pair.distances.to_reference, back)
+    return Measures(pair.config, pair.structure, pair.tp, pair.fp, pair.fn, pair.tn, lambda: distances)

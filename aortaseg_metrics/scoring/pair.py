@@ -14,9 +14,9 @@ from ..engine.components import Components, components
 from ..engine.distances import Distances, PercentileMethod, SurfaceDistances
 from ..engine.grid import Grid
 from ..engine.lazy import lazy
-from ..engine.masks import Mask
+from ..engine.masks import Mask, widened
 from ..engine.nearest import nearest_distances
-from ..engine.surfaces import SurfaceModel, surface_distances, surface_of, surface_size
+from ..engine.surfaces import Surface, SurfaceModel, surface_distances, surface_of, surface_size
 
 Status = Literal["scored", "missed", "spurious", "diverged", "absent"]
 STATUSES: tuple[Status, ...] = ("scored", "missed", "spurious", "diverged", "absent")
@@ -95,9 +95,16 @@ class Pair(Measures):
         super().__init__(scene.config, structure, tp, fp, fn, tn, diverged=scene.diverged)
 
     @lazy
+    def surfaces(self) -> tuple[Surface, Surface]:
+        """The prediction's and the reference's."""
+        model: SurfaceModel = "surfels" if self.config.convention == "deepmind" else self.config.neighbourhood
+        own = (self.grid, model, self.scene.ignored)
+        return Surface(self.prediction, *own), Surface(self.reference, *own)
+
+    @lazy
     def distances(self) -> SurfaceDistances:
         config, grid, ignored, shared = self.config, self.grid, self.scene.ignored, self.scene.shared
-        model: SurfaceModel = "surfels" if config.convention == "deepmind" else config.neighbourhood
+        model = self.surfaces[0].model
         if self.status != "scored":
             # The size only matters when cases are pooled, where a missed structure weighs as much as its surface.
             mask, size = self.prediction or self.reference, 1.0
@@ -106,11 +113,11 @@ class Pair(Measures):
             constant = Distances.constant(0.0 if self.status == "absent" else config.penalty_mm(grid.diagonal_mm), size)
             return SurfaceDistances(constant, constant)
         if shared is None:
-            return surface_distances(self.prediction, self.reference, grid, model, ignored)
+            return surface_distances(*self.surfaces)
         masks = self.prediction.digest(), self.reference.digest(), ignored.digest() if ignored else None
         key = masks, grid.array_spacing, grid.axes, model
         if (known := shared.get(key)) is None:
-            known = shared[key] = surface_distances(self.prediction, self.reference, grid, model, ignored)
+            known = shared[key] = surface_distances(*self.surfaces)
         return known
 
     @lazy
@@ -142,7 +149,9 @@ class Pair(Measures):
         """Only a structure that is in the reference can have islands far from it."""
         if not self.reference:
             return np.zeros_like(self.stray_pieces)
-        strays = surface_of(self.predicted_pieces.select(self.stray_pieces), self.grid)
+        box = widened(self.reference.bounding_box(), self.config.island_distance_mm, self.grid.spacing)
+        strays = self.predicted_pieces.select(self.stray_pieces, among=self.prediction.within(box))
+        strays = surface_of(strays, self.grid)
         apart_mm = nearest_distances(strays, surface_of(self.reference, self.grid), self.grid.spacing)
         near = strays.select(apart_mm <= self.config.island_distance_mm)
         return self.stray_pieces & np.logical_not(self.predicted_pieces.overlaps(near))

@@ -24,8 +24,6 @@ _MARGIN_MM = 3.0
 _MARGIN_VOXELS = 2
 # A piece of the predicted trunk counts as trunk from this share of the reference's, so a severed stump does not.
 _TRUNK_PIECE = 0.1
-# Each voxel takes about 50 bytes while its distances are measured.
-_VOXELS_AT_ONCE = 1 << 22
 
 
 class Reach(NamedTuple):
@@ -118,14 +116,14 @@ def nearer_to(voxels: Mask, own: Mask, other: Mask, grid: Grid) -> Mask:
         to_own, to_other = (nearest_distances(piece, surface, grid.spacing) for surface in surfaces)
         return piece.select(to_own <= to_other + 1e-9)
 
-    return Mask.union(map(nearer, voxels.in_pieces(_VOXELS_AT_ONCE)), grid.shape)
+    return Mask.union(map(nearer, voxels.in_pieces()), grid.shape)
 
 
 def _describe(parts: Tree, grid: Grid) -> ReferenceTree:
     nothing = Mask.empty(grid.shape)
     unassigned = parts.unassigned if parts.trunk else nothing
     if not parts.branches:
-        return ReferenceTree(parts.trunk, nothing, {}, (), nothing, nothing, unassigned)
+        return ReferenceTree(parts.trunk, parts.trunk.dilated(_margin(0, grid)), {}, (), nothing, nothing, unassigned)
     all_branches = Mask.union(parts.branches.values(), grid.shape)
     whole = parts.trunk | all_branches
     parents = _parents(parts)
