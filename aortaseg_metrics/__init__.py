@@ -22,6 +22,7 @@ _MODULES = {
     "load_results": "results.store",
     "measure_aorta": "analysis.measurement",
     "MeasuredAorta": "analysis.measurement",
+    "merge_results": "results.merging",
     "save_results": "results.store",
     "split_branches": "functional",
     "compare": "analysis.comparison",

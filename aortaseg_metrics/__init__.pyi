@@ -19,6 +19,7 @@ from .io.folders import evaluate_folders as evaluate_folders
 from .report.diagnosis import diagnose as diagnose
 from .report.page import write_report as write_report
 from .results import Results as Results
+from .results.merging import merge_results as merge_results
 from .results.store import load_results as load_results
 from .results.store import save_results as save_results
 

@@ -7,8 +7,6 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,16 +17,14 @@ from ..config.catalogue import metric_named
 from ..config.metric_types import BranchMetric
 from ..engine.grid import Floats
 from ..errors import InputError, format_some
-from ..report.formats import NO_VALUE, Table, counted, number, table_path, write_tables
-from ..report.tables import badness, heading
+from ..report.formats import NO_VALUE, Table, counted, heading, number, table_path, write_tables
+from ..report.tables import badness
 from ..results import Results
 from ..results.means import Terms, is_of_structure
-from ..results.store import load_results
+from ..results.merging import Run, named_results
 from ..results.summary import FEWEST_FOR_INTERVAL, bootstrap_counts, resampled_means
 from ..results.writing import write_csv
 from ..scoring.record import CaseRecord, Row
-
-Run = Results | str | os.PathLike[str]
 
 _DEFAULT_METRICS = ("dice", "hd95", "assd", "branch_detection_rate", "score")
 
@@ -111,7 +107,7 @@ def compare(
     >>> compare(runs, metrics="dice").differences.difference.tolist()
     [-0.25]
     """
-    named = _named(runs)
+    named = named_results(runs, "compare")
     _refuse_unlike_settings(named)
     records, left_out = _paired(named)
     names = EvalConfig(metrics=metrics).metrics if metrics else _DEFAULT_METRICS
@@ -192,23 +188,6 @@ def _differences(metric: str, terms: Mapping[str, Terms]) -> list[Row]:
 def _change(before: Floats, after: Floats) -> Floats:
     """Two infinite distances are a tie."""
     return np.asarray(np.subtract(after, before, out=np.zeros(len(before)), where=before != after))
-
-
-def _named(runs: Sequence[Run | Sequence[Run] | Mapping[str, Run]]) -> dict[str, Results]:
-    given = runs[0] if len(runs) == 1 and isinstance(runs[0], list | tuple | Mapping) else runs
-    listed: list[Any] = list(given.values() if isinstance(given, Mapping) else given)
-    odd = [f"a {type(run).__name__}" for run in listed if not isinstance(run, Results | str | os.PathLike)]
-    if odd or len(listed) < 2:
-        found = format_some(odd) or len(listed)
-        raise InputError(f"compare takes two or more Results or folders of saved results, but got {found}.")
-    names = [f"run {at}" if isinstance(run, Results) else str(run) for at, run in enumerate(listed, start=1)]
-    short = [Path(name).name or name for name in names]
-    names = list(map(str, given)) if isinstance(given, Mapping) else short if len(set(short)) == len(short) else names
-    if len(set(names)) < len(names):
-        names = [f"{name} ({at})" for at, name in enumerate(names, start=1)]
-    return {
-        name: run if isinstance(run, Results) else load_results(run) for name, run in zip(names, listed, strict=True)
-    }
 
 
 def _refuse_unlike_settings(named: Mapping[str, Results]) -> None:

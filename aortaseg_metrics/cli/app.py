@@ -12,7 +12,7 @@ from .. import __version__
 from ..errors import InputError
 from .analysis import compare, report, sweep
 from .branches import branches
-from .evaluate import evaluate
+from .evaluate import evaluate, merge
 from .measure import measure
 
 REFUSED = 2
@@ -26,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (evaluate, measure, branches, report, compare, sweep):
+for command in (evaluate, measure, branches, report, compare, merge, sweep):
     app.command()(command)
 
 
