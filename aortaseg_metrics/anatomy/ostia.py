@@ -79,14 +79,22 @@ class BranchGauge:
         if not _THINNEST_SHARE * true_mm < diameter_mm < true_mm + SEARCH_MM:
             return Origin(math.nan, diameter_mm)
         across = np.median((sections.centres - ostium.sections.centres)[sections.diameters_mm > 0], axis=0)
-        ring = ostium.origin + (max(diameter_mm, true_mm) / 2 + max(2.0, *self.grid.spacing)) * ostium.spokes
+        ring = self._origin + (max(diameter_mm, true_mm) / 2 + max(2.0, *self.grid.spacing)) * ostium.spokes
         moves = _walls(caster, ring + across, ostium.direction) - _walls(ostium.caster, ring, ostium.direction)
         along = np.median(moves[np.isfinite(moves)]) if np.isfinite(moves).any() else 0.0
         return Origin(min(float(np.linalg.norm(across + along * ostium.direction)), FARTHEST_MM), diameter_mm)
 
     @lazy
     def _points(self) -> Floats:
-        return to_mm(self.centreline.voxels.astype(np.float64), self.grid)
+        """The centreline, which starts in the middle of the opening and not on its rim."""
+        points = to_mm(self.centreline.voxels.astype(np.float64), self.grid)
+        near = np.linalg.norm(points - self._origin, axis=1) < 2 * self._radius_mm
+        points[near & (self.centreline.parents < 0)] = self._origin
+        return points
+
+    @lazy
+    def _origin(self) -> Floats:
+        return to_mm(np.array(self.origin_voxel), self.grid)
 
     @lazy
     def _radius_mm(self) -> float:
@@ -108,13 +116,12 @@ class BranchGauge:
         tops = self._upstream(middles, half_mm)
         normals, starts = self._points[nodes] - self._points[tops], self._points[middles]
         lengths = np.linalg.norm(normals, axis=1)
-        # In a stump that is shorter than it is wide, the centreline may run any way.
-        stumpy = (lengths < 1.5 * half_mm) & (lengths.max() < 1.5 * half_mm)
-        if stumpy.any():
-            middle = to_mm(self.mask.voxels().mean(axis=0), self.grid)
-            starts, normals = middle[None], (middle - to_mm(np.array(self.origin_voxel), self.grid))[None]
-        else:
-            starts, normals = starts[lengths >= 1.5 * half_mm], normals[lengths >= 1.5 * half_mm]
+        long = lengths >= 1.5 * half_mm
+        if long.any() and not np.linalg.norm(self._points - self._origin, axis=1).max() < 2.5 * half_mm:
+            starts, normals = starts[long], normals[long]
+        else:  # In a stump that is hardly longer than wide, the centreline may run any way.
+            starts = to_mm(self.mask.voxels().mean(axis=0), self.grid)[None]
+            normals = starts - self._origin
         if not np.linalg.norm(normals) > 1e-6:
             return None
         axes = axes_across(normals / np.linalg.norm(normals, axis=1, keepdims=True))
@@ -130,7 +137,7 @@ class BranchGauge:
 
     @lazy
     def _ostium(self) -> "_Ostium | None":
-        grid, origin = self.grid, to_mm(np.array(self.origin_voxel), self.grid)
+        grid, origin = self.grid, self._origin
         if grid.ndim == 2 or np.isnan(origin).any():
             return None
         planes = self._planes(np.argsort(np.linalg.norm(self._points - origin, axis=1).round(6), kind="stable")[:200])
@@ -156,7 +163,7 @@ class BranchGauge:
         free = holds(thick, planes.centres + offsets[:, None], grid).mean(axis=1) < 0.5
         free[0] = True
         spokes = fans(axes, _RAYS)[0]
-        return _Ostium(planes, caster, planes.measure(caster), surroundings, offsets[free], origin, direction, spokes)
+        return _Ostium(planes, caster, planes.measure(caster), surroundings, offsets[free], direction, spokes)
 
 
 class _Ostium(NamedTuple):
@@ -175,7 +182,6 @@ class _Ostium(NamedTuple):
     sections: Sections
     surroundings: Mask
     offsets: Floats
-    origin: Floats
     direction: Floats
     spokes: Floats
 

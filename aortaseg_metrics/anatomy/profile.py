@@ -32,6 +32,8 @@ _FITS = 3
 # The weight of the rough course where no whole section says better. It keeps the line from straying at the ends.
 _FAINT = 0.02
 _FITTING_RAYS = 32
+# A course may stop a radius or more short of the vessel's end.
+_EXTENSION_RADII = 2.0
 # Two points of a course that lie further apart belong to separate pieces, as when the scan misses the arch.
 _JUMP_MM = 10.0
 # The wall flares where a branch leaves, for about this share of the trunk's radius.
@@ -157,23 +159,30 @@ class _Trunk:
         hidden = cut | at_branch
         outline = outlines(found, hidden)
         inside = np.median(found, axis=1) > min(self.grid.spacing) / 2
-        whole = inside & (cut.mean(axis=1) <= _MOST_CUT) & (hidden.mean(axis=1) <= _MOST_HIDDEN)
+        whole = (cut.mean(axis=1) <= _MOST_CUT) & (hidden.mean(axis=1) <= _MOST_HIDDEN)
         for run in runs_of(inside):
+            # Where the line is carried on beyond an end, it may enter another limb.
+            beyond = min(run.stop / radii[0], (len(points) - run.start) / radii[-1]) * STEP_MM <= _EXTENSION_RADII
+            inside[run] &= not beyond
             for order in (1, -1) if inside[run.start] else ():
                 whole[run][::order][: self._end_length(found[run][::order], at_branch[run][::order])] = False
-        return Planes(points, axes, limits, hidden, outline, solidity), inside, whole
+        return Planes(points, axes, limits, hidden, outline, solidity), inside, whole & inside
 
     def _end_length(self, found: Floats, at_branch: Flags) -> int:
         """How many of the first sections run out at the vessel's end."""
         ahead = int(np.ceil(max(2.0, *self.grid.spacing) / STEP_MM))
+        if len(found) <= 2 * ahead:
+            return len(found)
         depths = np.arange(len(found) - ahead)
         in_radii = depths * STEP_MM / found[ahead:].mean(axis=1)
+        # At a cut, a ray shortens fast enough to vanish where the centreline leaves the mask. A taper is slower.
         losses = (1 - found[:-ahead] / np.maximum(found[ahead:], 1e-9)) * (depths[:, None] / ahead + 1)
         losses[at_branch[:-ahead] | at_branch[ahead:]] = 0
 
         def leading(at_end: Flags) -> int:
             return int(np.append(at_end | (depths < ahead), False).argmin())
 
+        # A flat cut at up to 70°, a rounded end, and the fork of the iliacs.
         cut = leading(((losses > _CUT_LOSS).mean(axis=1) > 0.05) & (in_radii < 3))
         dome = leading((losses.mean(axis=1) > _DOME_LOSS) & (in_radii < 1))
         fork = leading((at_branch[:-ahead].mean(axis=1) > _MOST_HIDDEN / 2) & (in_radii < 1))
@@ -182,7 +191,7 @@ class _Trunk:
 
 def _resampled(points: Floats, radii: Floats) -> tuple[Floats, Floats]:
     along = lengths_along(points)
-    places = np.arange(along[-1] % STEP_MM / 2, along[-1] + 1e-9, STEP_MM)
+    places = np.arange(0, along[-1] + 1e-9, STEP_MM)
     return np.stack([np.interp(places, along, axis) for axis in points.T], axis=1), np.interp(places, along, radii)
 
 
@@ -202,8 +211,8 @@ def _smoothed(points: Floats, radii: Floats, weights: Floats) -> Floats:
 def _extended(points: Floats, radii: Floats) -> tuple[Floats, Floats]:
     """Carried straight on at both ends, far enough to leave the vessel."""
     tips = [
-        points[end] + 2 * radii[end] * (points[end] - points[inner]) / np.linalg.norm(points[end] - points[inner])
-        for end, inner in ((0, 1), (-1, -2))
+        points[end] + _EXTENSION_RADII * radii[end] * step / np.linalg.norm(step)
+        for end, step in ((0, points[0] - points[1]), (-1, points[-1] - points[-2]))
     ]
     return np.vstack((tips[0], points, tips[1])), np.pad(radii, 1, "edge")
 

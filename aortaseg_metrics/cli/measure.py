@@ -1,12 +1,13 @@
 """`aortaseg-metrics measure`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from ..errors import InputError, format_some, naming_case
+from ..errors import format_some, naming_case
 from .evaluate import INCOMPLETE
 from .options import Config, Settings, parse_settings
 
@@ -32,29 +33,34 @@ def measure(
     from ..analysis.measurement import MeasuredAorta
     from ..config import load_config
     from ..io.case_files import CaseFiles, OpenCase
-    from ..io.pairing import existing, find_both
+    from ..io.folders import attempted
+    from ..io.naming import declared_names
+    from ..io.pairing import existing, find_masks, unused_files
     from ..report.diameters import NO_DEVICE
     from ..results.ownership import refuse_foreign
     from ..results.writing import remove_if_ours, write_csv
 
     chosen = load_config(config, **parse_settings(settings))
     source, out = existing(masks, "mask"), out.expanduser()
-    cases = find_both(source, source, chosen.structures or ())[1]
+    cases = find_masks(source, declared_names(chosen))
     is_cohort = source not in cases.values()
     paths = {name: [out / f"{name}_{file}" for file in _FILES] for name in cases}
     refuse_foreign(*(path for own in paths.values() for path in own), *[out / COHORT_TABLE] * is_cohort)
+    if is_cohort and (unused := unused_files(source, set(cases.values()))):
+        print(f"not measured, since they belong to no case: {format_some(unused, 6)}.", file=sys.stderr)
+
+    def measured(name: str) -> MeasuredAorta:
+        case = OpenCase(CaseFiles(name, None, cases[name]), chosen).read()
+        with naming_case(name):
+            return MeasuredAorta(case, chosen)
 
     rows, failed = [], []
-    for name, path in cases.items():
-        try:
-            with naming_case(name):
-                aorta = MeasuredAorta(OpenCase(CaseFiles(name, None, path), chosen).read(), chosen)
-        except InputError as error:
-            if not is_cohort:
-                raise
-            print(f"error: {error}", file=sys.stderr)
+    for name in cases:
+        aorta = attempted(name, partial(measured, name)) if is_cohort else measured(name)
+        if isinstance(aorta, str):
+            print(aorta, file=sys.stderr)
             failed.append(name)
-            rows.append({"case": name, "error": str(error)})
+            rows.append({"case": name, "error": aorta})
             for stale in paths[name]:
                 remove_if_ours(stale)
             continue

@@ -146,8 +146,7 @@ def draw_along_trunk(axes: "Axes", profile: Profile, curves: dict[str, Floats]) 
 
 
 def _spread(places: list[float], apart: float, length: float) -> Floats:
-    """The nearest places from 0 to `length` that keep their order and lie at least this far apart."""
-    from scipy.optimize import isotonic_regression
-
+    """Nearby places from 0 to `length` that keep their order and lie at least this far apart."""
     steps = apart * np.arange(len(places))
-    return np.asarray(np.clip(isotonic_regression(places - steps).x, 0, length - steps.max(initial=0)) + steps)
+    pushed_right, pushed_left = np.maximum.accumulate(places - steps), np.minimum.accumulate((places - steps)[::-1])
+    return np.asarray(np.clip((pushed_right + pushed_left[::-1]) / 2, 0, length - steps.max(initial=0)) + steps)
