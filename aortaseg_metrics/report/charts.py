@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..config import EvalConfig
 from ..scoring.pair import Pair
+from .diameters import draw_profiles
 from .exhibit import Exhibit
 from .formats import number
 from .style import BLUE, CHART_INCHES, LEGEND_ABOVE, VERMILION, figure_bytes, style_chart
@@ -15,19 +17,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
 
 _LONGEST_NAME = 26
+_BELOW_VESSEL_NAMES = 0.68
 # Fixed margins: Matplotlib's own layout would draw each chart twice more.
-_MARGINS = {"left": 0.17, "right": 0.97, "bottom": 0.13, "top": 0.92, "hspace": 0.65}
+_MARGINS = {"left": 0.17, "right": 0.97, "bottom": 0.13, "hspace": 0.65}
 
 
 class Chart(NamedTuple):
-    """Each of `plots` draws on an axes of its own, one above the other."""
+    """Each of `plots` draws on an axes of its own, one above the other, which reach up to `top` of the height."""
 
     title: str
     plots: Sequence[Callable[["Axes"], None]]
+    top: float = 0.92
 
     def draw(self, part: "FigureBase") -> None:
         """Fill a figure, or a part of one, of the size `CHART_INCHES`."""
-        column = part.subplots(len(self.plots), squeeze=False, gridspec_kw=_MARGINS)[:, 0]
+        column = part.subplots(len(self.plots), squeeze=False, gridspec_kw=_MARGINS | {"top": self.top})[:, 0]
         for plot, axes in zip(self.plots, column, strict=True):
             plot(axes)
 
@@ -40,7 +44,7 @@ class Chart(NamedTuple):
 
 
 def charts_of(exhibit: Exhibit) -> list[Chart]:
-    """The distances of the structure with the largest HD95."""
+    """The distances of the structure with the largest HD95, and the diameters where the results hold any."""
     charts = []
     if exhibit.worst_point:
         name, (worst, *others) = next(iter(exhibit.measurable)), exhibit.measurable.values()
@@ -48,7 +52,13 @@ def charts_of(exhibit: Exhibit) -> list[Chart]:
         title = f"Surface distances: {name}" if len(exhibit.measured.pairs) > 1 else "Surface distances"
         plots = [lambda axes: _draw_histograms(axes, worst), lambda axes: _draw_percentiles(axes, worst, others)]
         charts.append(Chart(title, plots))
+    if holds_diameters(exhibit.measured.config) and exhibit.measured.diameters:
+        charts.append(Chart("Diameters", [lambda axes: draw_profiles(axes, exhibit.measured)], _BELOW_VESSEL_NAMES))
     return charts
+
+
+def holds_diameters(config: EvalConfig) -> bool:
+    return any("diameter" in name for name in config.metrics)
 
 
 def _draw_histograms(axes: "Axes", pair: Pair) -> None:

@@ -11,6 +11,8 @@ from ..errors import format_some
 from ..results import Results
 from ..results.summary import FEWEST_FOR_INTERVAL, RESAMPLES, SEED
 from ..scoring.record import CaseRecord
+from .charts import holds_diameters
+from .diameters import METHODS_SENTENCE
 from .formats import counted
 from .lines import penalty_words
 from .tables import headline_results, order_words, paper_metrics, range_of_spacings, spacing_range
@@ -58,6 +60,8 @@ def methods_text(results: Results) -> str:
         sentences += _distances(config, shown)
     if any(record.branches for record in results.records):
         sentences += _branches(results, shown)
+    if holds_diameters(config):
+        sentences.append(METHODS_SENTENCE)
     if "score" in shown:
         sentences.append(_score(results))
     sentences += [*_empty_masks(results, measures_distances), *_means(results)]

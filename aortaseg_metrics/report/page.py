@@ -14,7 +14,9 @@ from ..results import Results
 from ..results.ownership import refuse_foreign
 from ..results.writing import write_whole
 from .callouts import FONT_PX, RING_PX
+from .charts import Chart, holds_diameters
 from .diagnosis import Diagnosis, diagnose
+from .diameters import NO_DEVICE, agreement, draw_bland_altman, threshold_crossings
 from .formats import Table, counted, heading, number
 from .gallery import chart_addresses, featured, pictured, pictures_of
 from .latex import latex_paragraph
@@ -126,7 +128,7 @@ def _contents(results: Results, limits: Thresholds) -> dict[str, Any]:
         "vessel_table": vessel_table(results),
         "branch_columns": list(branches)[:_MOST_BRANCH_COLUMNS],
         "branch_count": len(branches),
-        "diameters": None,
+        "diameters": _diameters(results) if holds_diameters(results.config) else None,
         "methods": methods,
         "methods_latex": latex_paragraph(methods),
         "patterns": PATTERNS,
@@ -177,6 +179,29 @@ def _by_case(results: Results, metric: str, *, found: bool = False) -> list[str]
     terms = results.terms(metric, found=found)
     assert terms
     return [number(value, metric) for value in terms.by_case()]
+
+
+def _diameters(results: Results) -> dict[str, Any]:
+    found, sentences, charts = agreement(results), [], []
+    crossings = [
+        [case, *(number(mm, "max_diameter_error_mm") for mm in both)] for case, *both in threshold_crossings(results)
+    ]
+    if found:
+        charts.append(Chart("Bland–Altman plot", [lambda axes: draw_bland_altman(axes, found)], top=0.88))
+        sentences += [
+            found.sentence,
+            f"The prediction puts {counted(len(crossings), 'case') if crossings else 'no case'} on the other side of "
+            f"{results.config.diameter_threshold_mm:g} mm.",
+        ]
+    name = next(name for name in results.config.metrics if "diameter" in name)
+    if unmeasured := sum(not record.ratios[name][1] for record in results.records):
+        sentences.append(f"In {counted(unmeasured, 'case')} the reference holds no vessel to measure.")
+    return {
+        "charts": chart_addresses(charts),
+        "sentences": sentences,
+        "crossings": Table(["Case", "Reference (mm)", "Prediction (mm)"], crossings),
+        "caution": NO_DEVICE,
+    }
 
 
 def _training(run: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,16 @@ MACRO = "Macro mean"
 # Results with more metrics than this, as from `all`, show no choice of the user's.
 _MOST_CHOSEN = 20
 _PAPER_METRICS = ("dice", "hd95", "assd", "branch_detection_rate")
-_HEADLINE_METRICS = ("dice", "hd95", "assd", "precision", "recall", "branch_detection_rate", "score")
+_HEADLINE_METRICS = (
+    "dice",
+    "hd95",
+    "assd",
+    "precision",
+    "recall",
+    "branch_detection_rate",
+    "score",
+    "max_diameter_error_mm",
+)
 _MOST_HEADLINE = 8
 _PART_METRICS = ("dice", "hd95", "assd")
 
@@ -31,7 +40,7 @@ def paper_metrics(results: Results) -> list[str]:
 
 def headline_results(results: Results) -> Results:
     """With the few metrics that open the report and the terminal's output."""
-    names = [*_HEADLINE_METRICS, *{"max_diameter_error_mm"} & set(results.config.metrics)]
+    names = list(_HEADLINE_METRICS)
     if not _holds_everything(results):
         names = list(dict.fromkeys(["dice", *results.config.metrics, "precision", "recall"]))
     return results.with_metrics(_with_values(results, names)[:_MOST_HEADLINE])
