@@ -18,9 +18,10 @@ from aortaseg_metrics.cli import analysis
 from aortaseg_metrics.cli.terminal import print_results
 from aortaseg_metrics.report import gallery
 from aortaseg_metrics.report.methods import methods_text
-from aortaseg_metrics.report.tables import group_table, main_table, rater_table
+from aortaseg_metrics.report.tables import group_table, main_table, parts_table, rater_table
 from aortaseg_metrics.report.training import vessel_history
 from aortaseg_metrics.report.vessels import vessel_sentences, vessel_table
+from aortaseg_metrics.results.merging import merge_results
 
 from .reports import AWKWARD, block, cohort, labelled_cohort, training_run
 
@@ -212,6 +213,31 @@ def test_full_figures_go_to_different_findings_and_the_highest_hd95():
     ranked = list("abcdefgh")
     hd95 = dict.fromkeys(ranked, 2.0) | {"g": 90.0, "b": math.nan}
     assert gallery.featured([list("bacde"), ["h", "f"], ["unpictured", "e"]], hd95, ranked) == list("aghe")
+
+
+def test_merged_results_are_named_by_their_sources_and_say_that_they_chose_their_checkpoints(tmp_path):
+    folds = {"fold_a": cohort((6,), case_id="a"), "fold_b": cohort((7,), case_id="b")}
+    folds["fold_b"].run = training_run(3)
+    text = written(merge_results(folds), tmp_path)
+    assert "<span>fold_a, fold_b</span>" in text
+    assert "These same cases chose the checkpoints" in text
+
+
+def test_diameters_are_plotted_and_a_case_across_the_threshold_is_listed(tmp_path):
+    body = phantoms.make_phantom(1, spacing=(2, 2, 2), aneurysm=True)
+    predictions = [phantoms.shift_wall(body.labels, -4, spacing=body.spacing) > 0, body.mask]
+    threshold = am.measure_aorta(body.mask, affine=body.affine).profile.max_diameter_mm.max() - 3
+    settings = {"metrics": "all", "diameter_threshold_mm": round(threshold), "case_id": ["thin", "right"]}
+    results = am.evaluate_case(predictions, [body.mask] * 2, affine=body.affine, **settings)
+    text = written(results, tmp_path)
+    section = re.search(r'id="diameters".*?</section>', text, re.DOTALL)[0]
+    assert f"puts 1 case on the other side of {round(threshold)} mm" in section
+    assert re.findall(r'href="#case-\d">(\w+)', section) == ["thin"]
+    assert all(f'alt="{title}' in text for title in ("Bland–Altman plot", "Diameters, case thin"))
+    assert text.count("no medical device") == 1
+    assert "longest chord" in methods_text(results)
+    trunk = cells(parts_table(results))["whole trunk"]
+    assert trunk["Diameter error (mm)"].startswith(f"{results.means['diameter_error_mm']:.2f} ± ")
 
 
 def test_results_of_format_1_give_a_report_and_a_table(tmp_path):

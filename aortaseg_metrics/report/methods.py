@@ -1,6 +1,7 @@
 """The methods paragraph, written from the settings that made the results."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from .. import __version__
 from ..anatomy.names import SEGMENTS
@@ -87,7 +88,9 @@ def _cohort(results: Results) -> list[str]:
     sizes = {len(record.spacing) for record in records if record.spacing}
     sizes |= {record.masks.grid.ndim for record in records if record.masks}
     space = f" in {' and '.join(f'{size}D' for size in sorted(sizes))}" if sizes else ""
-    cropped = [record.provenance.get("cropped", None if "paths" not in run else False) for record in records]
+    # Of arrays with no history, nobody knows whether they are whole.
+    from_files = all("paths" in each for each in _runs(results))
+    cropped = [record.provenance.get("cropped", False if from_files else None) for record in records]
     extent = "each patch by itself" if any(cropped) else "as given" if None in cropped else "over the whole image"
     sentences = [
         f"Segmentations of {cases_words(records)} were compared with their references{space}, {extent}, with "
@@ -116,13 +119,16 @@ def _cohort(results: Results) -> list[str]:
 
 def _selection(results: Results) -> list[str]:
     run = results.run
-    if "epoch" not in run:
+    if not any("epoch" in each for each in _runs(results)):
         return []
     among = f", the best {run['monitor']} of {counted(len(run['history']), 'validation')}" if run.get("history") else ""
-    return [
-        f"These same cases chose the checkpoint (epoch {run['epoch']}{among}), so the values are optimistic and are "
-        "no test result."
-    ]
+    which = f"checkpoint (epoch {run['epoch']}{among})" if "epoch" in run else "checkpoints"
+    return [f"These same cases chose the {which}, so the values are optimistic and are no test result."]
+
+
+def _runs(results: Results) -> list[dict[str, Any]]:
+    """Merged results come from several."""
+    return list(results.run["sources"].values()) if "sources" in results.run else [results.run]
 
 
 def _definitions(metrics: Sequence[Metric], config: EvalConfig) -> list[str]:

@@ -94,7 +94,9 @@ def _opening(results: Results, target: Path) -> dict[str, Any]:
     source = paths.get("prediction") or paths.get("manifest") or target.absolute().parent
     return {
         "results": results,
-        "subject": run.get("model") or "/".join(Path(source).parts[1:][-_FOLDERS_NAMED:]),
+        "subject": run.get("model")
+        or format_some(list(run.get("sources", ())), 5)
+        or "/".join(Path(source).parts[1:][-_FOLDERS_NAMED:]),
         "date": f"scored {run['date']}" if "date" in run else f"written {datetime.date.today()}",
         "cohort": cases_words(results.records),
         "spacing": spacing_range(results.records),

@@ -16,7 +16,7 @@ from .drawings import Drawing, Panel
 from .exhibit import Exhibit
 from .projections import agreement_panel, distance_panel, split_panel
 from .slices import slices_panel
-from .style import BLUE, CHART_INCHES, GREEN, INK, TEXT_SIZE, VERMILION, figure_bytes, style_chart  # noqa: F401
+from .style import CHART_INCHES, GREEN, INK, TEXT_SIZE
 
 # Drawings are laid out in the pixels of a web page.
 _PX_PER_INCH = 96

@@ -7,12 +7,11 @@ from typing import Any
 from ..anatomy.names import SEGMENTS
 from ..config import EvalConfig
 from ..config.catalogue import metric_named
-from ..config.metric_types import BranchMetric
 from ..errors import InputError, format_some
 from ..results import Results
 from ..results.means import macro_structures
 from ..scoring.record import CaseRecord
-from .formats import NO_VALUE, Table, counted, heading, number  # noqa: F401
+from .formats import NO_VALUE, Table, counted, number
 from .lines import PENALTY_MARK, SPREADS, Line, Spread, lines_of, penalty_sentence, table_of
 
 MACRO = "Macro mean"
@@ -30,7 +29,8 @@ _HEADLINE_METRICS = (
     "max_diameter_error_mm",
 )
 _MOST_HEADLINE = 8
-_PART_METRICS = ("dice", "hd95", "assd")
+_PART_METRICS = ("dice", "hd95", "assd", "max_diameter_error_mm", "diameter_error_mm")
+_PARTS = {name: name for name in SEGMENTS} | {"trunk": "whole trunk", "branches": "all branches"}
 
 
 def paper_metrics(results: Results) -> list[str]:
@@ -122,21 +122,27 @@ def order_words(config: EvalConfig) -> str:
 
 def parts_table(results: Results) -> Table | None:
     """The trunk's segments, the trunk and the branches, each scored alone. None where the results hold none."""
-    parts = [metric for metric in results.config.chosen_metrics if isinstance(metric, BranchMetric) and metric.part]
-    if not parts:
+    held = {
+        part: {name: key for name in _PART_METRICS if (key := _key_of(part, name)) in results.config.metrics}
+        for part in _PARTS
+    }
+    if not (wanted := [key for keys in held.values() for key in keys.values()]):
         return None
-    overall, lines = lines_of(results.with_metrics([metric.name for metric in parts]), "")[-1], []
-    for part in (*SEGMENTS, "trunk", "branches"):
-        keys = {name: key for name in _PART_METRICS if overall.summaries.get(key := f"{part}_{name}", {}).get("n")}
-        if keys:
+    overall, lines = lines_of(results.with_metrics(wanted), "")[-1], []
+    for part, title in _PARTS.items():
+        if keys := {name: key for name, key in held[part].items() if overall.summaries[key]["n"]}:
             statuses = [record.parts[part] for record in results.records if part in record.parts]
             summaries = {name: overall.summaries[key] for name, key in keys.items()}
             found = {name: overall.found[key] for name, key in keys.items() if key in overall.found}
-            title = part if part in SEGMENTS else "whole trunk" if part == "trunk" else "all branches"
             lines.append(Line(title, summaries, found, (len(statuses) - statuses.count("scored"), len(statuses))))
     names = [name for name in _PART_METRICS if any(name in line.summaries for line in lines)]
     caption = "Each part alone, in the cases whose reference has it."
     return table_of("Part", lines, names, caption, results) if lines else None
+
+
+def _key_of(part: str, metric: str) -> str:
+    """The plain errors of diameter are the trunk's."""
+    return metric if part == "trunk" and "diameter" in metric else f"{part}_{metric}"
 
 
 def group_table(results: Results, by: str) -> Table:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ..engine.grid import Floats, Grid
 from ..engine.masks import ALL_AXES, Box, Mask, permuted
-from .style import TEXT_SIZE  # noqa: F401
 
 # The world axes (RAS) that run across and up, as radiologists view them: the positive end is left, or on top.
 _PLANES = {"Coronal": (0, 2), "Sagittal": (1, 2), "Axial": (0, 1)}
