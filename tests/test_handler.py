@@ -229,6 +229,17 @@ def test_a_run_after_the_training_changes_no_choice(tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
 
+def test_a_run_before_keep_best_is_no_candidate(tmp_path):
+    network, handler = Network([shifted(0)]), AortaMetricsHandler(out=tmp_path)
+    evaluator = make_evaluator(network, val_loader(), val_handlers=[handler])
+    evaluator.run()
+    network.script = [shifted(1)]
+    trainer = make_monai_trainer(network, evaluator, 1)
+    handler.keep_best(trainer, {"net": network}, report=False)
+    trainer.run()
+    assert (handler.selection.best.means["dice"], steps_in(handler.selection.best.path)) == (0.75, 1)
+
+
 def test_no_file_of_another_run_or_of_the_user_is_replaced(tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(InputError, match=r"report\.html would be replaced"):

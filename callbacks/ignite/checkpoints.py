@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from ignite.engine import Engine, Events
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
@@ -15,7 +14,7 @@ from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.results.ownership import record_as_ours
 from aortaseg_metrics.results.writing import write_whole
-from aortaseg_metrics.training.accumulator import place_in
+from aortaseg_metrics.training.processes import gathered_by_all, place_in
 
 from ..keeping import CheckpointKeeper
 from ..run_folder import RunFolder
@@ -67,7 +66,9 @@ class TrainingCheckpoints:
         metric = self._selection.metric
         stem = f"{self._folder.path}/epoch={entry.epoch}-step={entry.step}-{metric}={entry.means[metric]:.4f}"
         paths = (Path(f"{stem}-v{number}.pt" if number else f"{stem}.pt") for number in itertools.count())
-        return _as_on_first_rank(next(str(path) for path in paths if str(path) in replaceable or not path.exists()))
+        free = next(str(path) for path in paths if str(path) in replaceable or not path.exists())
+        # Every rank takes the first one's choice, since they need not see the same files.
+        return gathered_by_all(free)[0] if place_in()[1] > 1 else free
 
     def save_best(self, entry: Epoch) -> None:
         self._write(Path(entry.path))
@@ -113,11 +114,3 @@ class TrainingCheckpoints:
             self._keeper.write_last()
         if place_in()[0] == 0 and self._selection.history:
             print(self._keeper.finish(report=self._report))
-
-
-def _as_on_first_rank(path: str) -> str:
-    """A slower rank would find the file that the first has just written, and take the next free name."""
-    shared = [path]
-    if place_in()[1] > 1:
-        dist.broadcast_object_list(shared)
-    return shared[0]

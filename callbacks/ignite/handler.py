@@ -12,7 +12,7 @@ from ignite.engine import Engine, Events
 from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
-from aortaseg_metrics.training.accumulator import place_in
+from aortaseg_metrics.training.processes import place_in
 
 from ..flat_values import FlatValues
 from ..monitored import can_be_monitored, metric_of
@@ -137,7 +137,9 @@ class AortaMetricsHandler:
         """
         if self.out is None:
             raise InputError("keep_best needs a folder. Pass out= to AortaMetricsHandler.")
-        self.selection.top_k, self.selection.patience = top_k, patience
+        if not any(entry.path for entry in self.selection.validations):
+            self.selection.reset()  # Earlier runs of the evaluator have no checkpoint, so they cannot be the best.
+        self.selection.top_k, self.selection.patience, self._run_path = top_k, patience, self.out
         self._checkpoints = TrainingCheckpoints(
             trainer, objects, self.selection, self.out, resume=resume, report=report
         )
