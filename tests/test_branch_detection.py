@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 import pytest
+from aortaseg_callbacks.flat_values import FlatValues
 from scipy import ndimage
 
 import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
 from aortaseg_metrics.anatomy import cache
+from aortaseg_metrics.config.catalogue import SEGMENTS
 from aortaseg_metrics.scoring import branch_sources as sources
 
 from .cases import real_mask, real_pair
@@ -109,6 +111,57 @@ def test_a_vessel_followed_further_still_counts(comb):
     short = comb.copy()
     short[26:] = 0
     assert components(comb, short).means["branch_detection_rate"] == 1
+
+
+def test_a_vessel_lost_beyond_its_origin_is_detected_but_not_complete(phantom):
+    pred = phantoms.remove_branch(phantoms.remove_branch(phantom.labels, 20), 21) > 0
+    results = score(pred, phantom, phantom.mask, metrics=[*RATES, "branch_complete_rate"])
+    assert list(results.means.values()) == [1, 1, 7 / 9]
+    assert results.branches.query("not complete").branch.tolist() == results.branches.branch.tolist()[-2:]
+    for axis in range(3):
+        assert score(np.roll(phantom.mask, 1, axis), phantom, phantom.mask).branches.lost_mm.max() == 0
+
+
+def test_parts_of_a_reference_that_belong_to_nothing_are_counted(phantom):
+    ref = phantom.mask
+    ref[0, 0, :3] = ref[-1, 0, -2:] = True
+    (record,) = score(phantom.mask, phantom, ref).records
+    assert (record.unassigned_parts, record.unassigned_voxels) == (2, 5)
+
+
+class TestNamedVessels:
+    def test_a_binary_cohort_says_which_vessel_was_missed(self, phantom):
+        lost = phantoms.remove_branch(phantom.labels, "left_renal") > 0
+        results = score([lost, phantom.mask, lost], phantom, [phantom.mask] * 3)
+        assert results.branch_summary().query("missed > 0")[["branch", "missed", "present"]].values.tolist() == [
+            ["left_renal", 2, 3]
+        ]
+        logged = FlatValues().of(results)
+        assert (logged["branch_detection_rate_left_renal"], logged["branch_detection_rate_sma"]) == (1 / 3, 1)
+
+    def test_the_cache_tells_one_array_under_two_headers_apart(self, phantom):
+        assert "sma" in score(phantom.mask, phantom, phantom.mask).vessel_rates
+        assert am.evaluate_case(phantom.mask, phantom.mask, spacing=phantom.spacing).vessel_rates == {}
+
+    @pytest.mark.parametrize("config", [None, "aortaseg24"])
+    def test_each_segment_has_its_own_error(self, phantom, config):
+        ref = phantom.labels if config else phantom.mask
+        names = [f"{segment}_{metric}" for metric in ("dice", "hd95", "assd") for segment in SEGMENTS]
+        assert list(score(ref, phantom, ref, config=config, metrics=names).means.values()) == [1] * 5 + [0] * 10
+        # Zone 9 is the infrarenal aorta.
+        thinned = np.where((phantom.labels == 17) & ~ndimage.binary_erosion(phantom.mask, iterations=2), 0, ref)
+        means = score(thinned, phantom, ref, config=config, metrics=names).means
+        expected = am.dice(thinned * (phantom.labels == 17) > 0, phantom.labels == 17)
+        assert means["infrarenal_dice"] == pytest.approx(expected, abs=0.05)
+        assert means["infrarenal_hd95"] == pytest.approx(3, abs=0.5)
+        assert [means[f"{segment}_dice"] for segment in SEGMENTS[:3]] == [1, 1, 1]
+
+    def test_a_missed_segment_says_that_it_holds_the_penalty(self, phantom):
+        pred = phantom.mask
+        pred[..., : np.nonzero(phantom.labels == 9)[2].mean().astype(int)] = False
+        results = score([pred, phantom.mask], phantom, [phantom.mask] * 2, metrics="infrarenal_hd95")
+        row = results.summary().iloc[-1]
+        assert (row["mean"] > 100, row.mean_scored, row.missed, row.scored) == (True, 0, 1, 1)
 
 
 def test_a_flood_detects_nothing_at_any_iou(comb):

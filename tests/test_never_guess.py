@@ -213,7 +213,10 @@ RESCALING = {
     "zoom": [tf.Zoom(2, mode="nearest", keep_size=False)],
     "random zoom": [tf.RandZoom(1.0, 2, 2, mode="nearest")],
     "affine": [tf.Affine(scale_params=(1, 1, 0.5), translate_params=(1, 2, 0), mode="nearest", image_only=True)],
-    "random affine": [resize((16, 16, 40)), tf.RandAffine(1.0, translate_range=2, spatial_size=(30,) * 3, mode="nearest")],
+    "random affine": [
+        resize((16, 16, 40)),
+        tf.RandAffine(1.0, translate_range=2, spatial_size=(30,) * 3, mode="nearest"),
+    ],
     "rotate": [resize((40, 60, 40)), tf.Spacing(1.25, mode="nearest"), tf.Rotate((0, 0, 1), False, mode="nearest")],
 }
 
