@@ -14,6 +14,7 @@ from .analysis import compare, report, sweep
 from .branches import branches
 from .evaluate import evaluate, merge
 from .measure import measure
+from .show import show
 
 REFUSED = 2
 INTERRUPTED = 130
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (evaluate, measure, branches, report, compare, merge, sweep):
+for command in (evaluate, measure, branches, report, show, compare, merge, sweep):
     app.command()(command)
 
 
