@@ -7,14 +7,34 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from ..errors import InputError, format_some
 from .catalogue import DEFAULT_METRICS, metric_named
 from .metric_types import Column, Metric, poolable
 from .presets import PRESETS
 from .reading import read_settings
-from .values import Averages, Frozen, Label, LabelsByName, MetricNames, Names, PositiveSize, Share, Size, branch_source
+from .values import (
+    Averages,
+    FrozenDict,
+    Label,
+    LabelsByName,
+    MetricNames,
+    Names,
+    PositiveSize,
+    Share,
+    Size,
+    branch_source,
+)
 
 BranchSource = Literal["found", "labels", "components", "none"]
 
@@ -73,7 +93,7 @@ class EvalConfig(BaseModel):
     """As in `numpy.percentile`."""
     neighbourhood: Literal[6, 18, 26] = 6
     """Which neighbours make a voxel part of the surface."""
-    nsd_tolerance_mm: Annotated[Size | dict[str, Size], Frozen] = 2.0
+    nsd_tolerance_mm: Size | dict[str, Size] = 2.0
     """NSD's tolerance: one value, or one per structure."""
     island_distance_mm: Size = 10.0
     """Beyond this distance from the reference, a stray component is a far island."""
@@ -85,7 +105,7 @@ class EvalConfig(BaseModel):
     """What clDice and `centreline_detected` read: our centreline by length, or scikit-image's thinning by voxels."""
 
     branches: Annotated[
-        Literal["auto", "none"] | Names | dict[Literal["components"], Names], BeforeValidator(branch_source), Frozen
+        Literal["auto", "none"] | Names | dict[Literal["components"], Names], BeforeValidator(branch_source)
     ] = "auto"
     """Found in the reference, none, a list of structures, or `{components: [structures]}`."""
     trunk: Names | None = None
@@ -111,6 +131,12 @@ class EvalConfig(BaseModel):
             super().__init__(**settings)
         except ValidationError as error:
             raise InputError(_explain(error, settings)) from None
+
+    @field_validator("*")
+    @classmethod
+    def _freeze(cls, value: Any) -> Any:
+        """Here and not in the fields' types, which LightningCLI applies to dicts that it then edits."""
+        return FrozenDict(value) if isinstance(value, dict) else value
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

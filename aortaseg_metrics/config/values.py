@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, NoReturn, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from .catalogue import CATALOGUE, metric_named
 from .metric_types import Average
@@ -61,11 +61,10 @@ def branch_source(value: Any) -> Any:
     return value if value in ("auto", "none") or isinstance(value, Mapping) else listed(value)
 
 
-Frozen = AfterValidator(lambda value: FrozenDict(value) if isinstance(value, dict) else value)
 Names = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
 MetricNames = Annotated[tuple[str, ...], BeforeValidator(_metric_names), Field(min_length=1)]
 Averages = Annotated[tuple[Average, ...], BeforeValidator(listed)]
-LabelsByName = Annotated[dict[str, Annotated[tuple[Label, ...], BeforeValidator(_labels)]], Field(min_length=1), Frozen]
+LabelsByName = Annotated[dict[str, Annotated[tuple[Label, ...], BeforeValidator(_labels)]], Field(min_length=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 PositiveSize = Annotated[float, Field(gt=0, allow_inf_nan=False)]
