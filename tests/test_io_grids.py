@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from aortaseg_metrics import evaluate_case
 
-from .test_io_support import AFFINE, blocks, dice_of, failure_of, save, score, segments
+from .test_io_support import AFFINE, QUICK, blocks, dice_of, failure_of, save, score, segments
 
 RIGHT = {"1": 0.75, "2": 1.0}
 CROP = np.s_[1:5, 2:6, 2:6]
@@ -133,6 +133,39 @@ def test_of_qform_and_sform_the_shared_one_counts(tmp_path, sform, resample):
         two_forms(tmp_path / "p.nii", blocks(1), sform),
     ):
         assert dice_of(score(pred, ref, resample=resample)) == dice_of(score(ref, pred)) == RIGHT
+
+
+def test_structure_files_follow_the_form_that_the_prediction_shares(tmp_path):
+    (tmp_path / "s1").mkdir()
+    for name, label in (("aorta", 1), ("sma", 2)):
+        two_forms(tmp_path / "s1" / f"{name}.nii", (blocks() == label).astype("u1"), FLIPPED)
+    found = score(save(tmp_path / "p.mha", blocks(1)), tmp_path / "s1", structures={"aorta": 1, "sma": 2})
+    assert dice_of(found) == {"aorta": 0.75, "sma": 1}
+
+
+def test_one_case_gives_one_result_however_it_is_saved(tmp_path):
+    rng, names = np.random.default_rng(0), {"aorta": 1, "sma": 2}
+
+    def somehow(folder, labels, *, cropped):
+        image = nib.Nifti1Image(*cut(labels, np.s_[1:11, 2:9, 1:7] if cropped else np.s_[:, :, :]))
+        image = image.as_reoriented(np.column_stack([rng.permutation(3), rng.choice([1, -1], 3)]))
+        voxels, suffix = np.asarray(image.dataobj), rng.choice([".nii", ".nii.gz", ".mha", ".mhd", ".nrrd"])
+        dtype, kind = rng.choice(["u1", "i2", "f4"]), rng.choice(["map", "folder", "slicer"])
+        if kind == "slicer":
+            named = segments(("SMA", 1, 0), ("Aorta", 2, 0))
+            return save(folder / "s1.seg.nrrd", np.array([0, 2, 1], dtype)[voxels], image.affine, **named)
+        if kind == "map":
+            return save(folder / f"s1{suffix}", voxels.astype(dtype), image.affine)
+        for name, label in names.items():
+            save(folder / "s1" / f"{name}{suffix}", (voxels == label).astype(dtype), image.affine)
+        return None
+
+    expected = evaluate_case(blocks(1), blocks(), affine=AFFINE, structures=names, **QUICK).means
+    for trial in range(30):
+        pred, ref = tmp_path / f"pred{trial}", tmp_path / f"ref{trial}"
+        somehow(pred, blocks(1), cropped=False)
+        somehow(ref, blocks(), cropped=trial % 2)
+        assert score(pred, ref, structures=names).means == pytest.approx(expected, rel=1e-5)
 
 
 def test_forms_that_match_nothing_are_both_shown(tmp_path):

@@ -148,6 +148,32 @@ def test_a_table_that_contradicts_the_config_shows_both(tmp_path):
     assert dice_of(apart) == {"innominate": 0}
 
 
+def test_shared_names_show_whether_a_table_has_the_configs_numbering(tmp_path):
+    ref, labels = save(tmp_path / "r.nii", np.array([0, 52, 54], "u1")[blocks()]), {"aorta": 52, "innominate": 54}
+    same = with_table(tmp_path / "p.nii", np.array([0, 52, 54], "u1")[blocks(1)], {52: "aorta", 54: "brachiocephalic"})
+    assert dice_of(score(same, ref, structures=labels)) == {"aorta": 0.75, "innominate": 1}
+    older = part(1, 1) * 7
+    older[0] = 54
+    older = with_table(tmp_path / "p.nii", older, {7: "aorta", 54: "iliac_vena_right"})
+    rows = score(older, ref, structures=labels).records[0].rows
+    assert (rows["aorta"]["dice"], rows["innominate"]["status"]) == (0.75, "missed")
+
+
+def test_a_table_that_outlived_a_renumbering_is_no_silent_miss(tmp_path):
+    stale = with_table(tmp_path / "stale.nii", part(1, 1), {1: "spleen", 52: "aorta"})
+    plain = save(tmp_path / "plain.nii", part(1))
+    for pair, advice in (
+        ((stale, plain), "prediction_labels={'aorta': 'spleen'}"),
+        ((plain, stale), "hold only spleen"),
+    ):
+        with pytest.raises(InputError, match=advice):
+            score(*pair, structures={"aorta": 1})
+    assert dice_of(score(stale, plain, structures={"aorta": 1}, prediction_labels={"aorta": "spleen"})) == {
+        "aorta": 0.75
+    }
+    assert dice_of(score(plain, stale, structures={"aorta": [1, "spleen"]})) == {"aorta": 0.75}
+
+
 def test_a_real_label_table(data):
     path = data / "trees" / "dissection_lumens.nii.gz"
     by_number = score(path, path, metrics="dice", config="imagetbad").records[0].rows

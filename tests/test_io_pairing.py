@@ -194,6 +194,12 @@ def test_groups_are_one_however_they_are_capitalised(tmp_path):
     assert [case.groups for case in cases] == [{"centre": "Oslo"}] * 2
 
 
+def test_a_fold_that_pandas_made_a_float_is_the_same_fold(tmp_path):
+    cohort(tmp_path, "ab")
+    cases = listed(tmp_path, CLEAN.replace("北京", "1.0").replace("07", "1"))
+    assert [case.groups for case in cases] == [{"centre": "1"}] * 2
+
+
 def test_a_manifest_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(manifests, "MAX_MANIFEST_BYTES", 50)
     with pytest.raises(InputError, match="over the limit"):

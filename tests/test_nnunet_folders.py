@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 import aortaseg_metrics as am
-from aortaseg_metrics import InputError
+from aortaseg_metrics import InputError, merge_results
 from aortaseg_metrics.cli import main
-from aortaseg_metrics.results.merging import merge_results
 
 from .test_io_support import AFFINE, blocks, cohort, save, score
 
@@ -154,6 +153,14 @@ def test_merged_jobs_are_one_run(tmp_path):
     }
     assert (merged.run["missing_predictions"], list(merged.run["files"])) == ([], list("abcd"))
     assert all(record.masks for record in merged.records)
+
+
+def test_the_merge_command(tmp_path):
+    parts = list(map(str, jobs(tmp_path, "ab", "cd")))
+    assert main(["merge", *parts, "--out", parts[0]]) == 2
+    assert main(["merge", *parts, "--out", str(tmp_path / "all")]) == 0
+    assert am.load_results(tmp_path / "all").means["dice"] == 0.8125
+    assert "cd/results" in (tmp_path / "all" / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_case_that_a_later_job_scored_is_no_failure(tmp_path):

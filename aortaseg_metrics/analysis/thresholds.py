@@ -148,7 +148,8 @@ def sweep_thresholds(
     >>> sweep_thresholds(0.1 + 0.3 * reference, reference, thresholds=[0.05, 0.2, 0.6], spacing=1).best_threshold
     0.2
     """
-    base, files, run = load_config(config, **settings), [], {}
+    base, run = load_config(config, **settings), {}
+    files: list[CaseFiles] = []
     if isinstance(pred, str | os.PathLike) and isinstance(ref, str | os.PathLike | None):
         if spacing is not None or affine is not None:
             raise InputError("files take their spacing from their headers. Leave out spacing and affine.")

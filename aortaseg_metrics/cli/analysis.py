@@ -1,7 +1,7 @@
 """The commands that work on saved results or on probability maps."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,8 +17,8 @@ def report(
         typer.Option(metavar="NAMES", help="The table's columns, such as dice,hd95,nsd. By default those scored."),
     ] = None,
     spread: Annotated[
-        str,
-        typer.Option(metavar="std|iqr|ci", help="The table's cells: mean ± std, median [IQR] or mean [95% interval]."),
+        Literal["std", "iqr", "ci"],
+        typer.Option(help="The table's cells: mean ± std, median [IQR] or mean [95% interval]."),
     ] = "std",
     limit: Annotated[
         list[str] | None,

@@ -87,7 +87,7 @@ def convert_folder(folder: Path, cases: Mapping[str, Path], out: Path, config: E
     targets = {name: (out / f"{name}.nii.gz", out / "pictures" / f"{name}.png") for name in cases}
     legend, table = out / "labels.json", out / "vessels.csv"
     refuse_foreign(legend, table, *(path for paths in targets.values() for path in paths))
-    if unused := [path for path in unused_files(folder, set(cases.values())) if path.parent.resolve() != out.resolve()]:
+    if unused := unused_files(folder, set(cases.values())):
         print(f"not converted, since they belong to no case: {format_some(unused, 6)}.", file=sys.stderr)
     write_files({legend: json_text({"labels": dict(NAMED_LABELS)})})
     rows, failed = [], []

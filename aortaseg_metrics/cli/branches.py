@@ -39,8 +39,8 @@ def branches(
     chosen = load_config(config, **parse_settings(settings))
     cases = find_masks(mask, declared_names(chosen))
     if mask not in cases.values():
-        if is_volume(out) or out.resolve() == mask.resolve():
-            raise InputError(f"--out is {out}. For a folder of cases, give another folder.")
+        if is_volume(out) or out.resolve().is_relative_to(mask.resolve()):
+            raise InputError(f"--out is {out}. For a folder of cases, give a folder outside it.")
         if failed := convert_folder(mask, cases, out, chosen):
             print(
                 f"Incomplete: {len(failed)} of {len(cases)} have no label map: {format_some(failed)}.", file=sys.stderr

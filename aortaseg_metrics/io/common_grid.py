@@ -21,10 +21,10 @@ def with_shared_forms(anchor: Header, others: Sequence[Header]) -> list[Header]:
     ITK and nibabel can take different affines from one NIfTI header, and each writes back the one that it took.
     """
     settled = []
-    for header in others:
+    for header in reversed(others):  # The prediction first, since a reference's files all have the same forms.
         anchor, chosen = _shared_form(anchor, header) if anchor.forms or header.forms else (anchor, header)
         settled.append(chosen)
-    return [anchor, *settled]
+    return [anchor, *reversed(settled)]
 
 
 def _shared_form(anchor: Header, other: Header) -> tuple[Header, Header]:

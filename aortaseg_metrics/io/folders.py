@@ -103,7 +103,10 @@ def reread_case(results: Results, name: str) -> Case:
     """The masks of one case, from the files that the results were scored from."""
     run, config = results.run, results.config
     if "files" in run:
-        cases = [CaseFiles(case, *(path and Path(path) for path in paths)) for case, paths in run["files"].items()]
+        cases = [
+            CaseFiles(case, pred and Path(pred), Path(ref), image and Path(image))
+            for case, (pred, ref, image) in run["files"].items()
+        ]
     else:
         cases = find_case_list(run["paths"], run.get("missing"), config).cases if "paths" in run else []
     opened = open_cases(cases, config, resample=bool(run.get("resample")))
@@ -187,7 +190,7 @@ class _Run:
             return case
         saved = SavedCase(self.folder, kind, case, config) if self.folder else None
         if saved and (record := saved.load()):
-            groups, image = dict(case.files.groups), case.files.image and str(case.files.image.absolute())
+            groups, image = dict(case.files.groups), str(case.files.image.absolute()) if case.files.image else None
             masks = record.masks and replace(record.masks, groups=groups, image=image)
             return _Scored(replace(record, groups=groups, masks=masks))
         with self.one_volume if case.holds_volume else nullcontext():

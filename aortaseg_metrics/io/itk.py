@@ -68,8 +68,9 @@ def open_itk(path: Path) -> Header:
                     yield from (channel[span].copy() for span in spans(voxels, SLAB_BYTES // dtype.itemsize))
 
     affine = _affine(reader, fields.get("space units", fields.get("units", "")))
+    oriented = not fields.keys().isdisjoint(("space directions", "TransformMatrix", "Orientation", "Rotation"))
     cropped, segments = "Segmentation_ReferenceImageExtentOffset" in fields, _segments(fields, channels)
-    return Header(sizes[:3], affine, channels, dtype, files, slabs, 0.0, segments, cropped, _scan(fields))
+    return Header(sizes[:3], affine, channels, dtype, files, slabs, 0.0, segments, cropped, _scan(fields), {}, oriented)
 
 
 def _data_files(path: Path, fields: dict[str, str]) -> list[Path]:

@@ -64,7 +64,9 @@ def _entries(text: str) -> list[ManifestRow]:
         if any(row[len(heading) :]):
             raise InputError(f"line {line} has more cells than the heading. Put a name with {delimiter!r} in quotes.")
         row += [""] * (len(heading) - len(row))
-        groups = {title: spellings.setdefault((title, _plain(row[at])), row[at]) for title, at in grouping.items()}
+        # pandas writes the fold 1 as 1.0 once a cell is empty.
+        cells = {title: re.sub(r"^(\d+)\.0$", r"\1", row[at]) for title, at in grouping.items()}
+        groups = {title: spellings.setdefault((title, _plain(cell)), cell) for title, cell in cells.items()}
         if any("\n" in row[at] for at in columns.values()):
             raise InputError(f"line {line} ends a name or path of several lines. Look for an open quote above it.")
         entries.append(ManifestRow(line, {key: row[at] for key, at in columns.items()}, groups))

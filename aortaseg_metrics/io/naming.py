@@ -3,6 +3,7 @@
 A name counts before a value, since Slicer numbers segments as they were drawn, and TotalSegmentator by its version.
 """
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,6 +21,7 @@ Keys = list[Label]
 _UNNAMED = re.compile(r"(segment_?|label_?|l)?\d+")
 
 
+@functools.lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """`Left renal` and `left-renal` are one name."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
@@ -55,16 +57,19 @@ class Vocabulary:
         self, config: EvalConfig, references: Iterable[Sequence[Segment]], predictions: Iterable[Sequence[Segment]]
     ) -> None:
         true, predicted = ([each for file in side for each in _telling(file)] for side in (references, predictions))
-        self.declared = declared_names(config)
+        self._declared = declared_names(config)
         self.values: dict[str, set[int]] = {}
         for segment in true:
             if segment.value is not None:
                 self.values.setdefault(plain(segment.name), set()).add(segment.value)
         first_last = [*true, *predicted][::-1]
         files = {plain(each.name): each.name for each in first_last if each.value is None}
-        self._preferred = files | self.declared
+        self._preferred = files | self._declared
         self._spellings = {plain(each.name): each.name for each in first_last}
         self.goes_by_name = bool(files) or any(len(each) > 1 for each in self.values.values())
+
+    def declared_names_of(self, segment: Segment) -> list[str]:
+        return [self._declared[name] for name in map(plain, segment.names) if name in self._declared]
 
     def label_of(self, segment: Segment) -> Label:
         """Its name as the config spells it, or else the first file, or else the first segment."""
@@ -86,64 +91,78 @@ def segment_keys(
     """
     if not wanted and vocabulary.goes_by_name:
         return {segment: [vocabulary.label_of(segment)] for segment in segments}
-    named = {each: reference[each][0] for each in _telling(list(reference))} if reference else {}
-    theirs = {plain(each.name): label for each, label in named.items()}
-    telling = set(_telling(segments))
+    theirs = {each: reference[each][0] for each in _telling(list(reference))} if reference else {}
+    by_name = {plain(each.name): label for each, label in theirs.items()}
+    telling, own = set(_telling(segments)), _own_labels(segments, vocabulary)
+    declared = {segment: vocabulary.declared_names_of(segment) for segment in segments}
+
+    labels: dict[Segment, Label] = {}
+    taken: set[Label] = set()
+    agreeing: list[bool] = []
+    for segment in segments:
+        if numbers := [each for name in declared[segment] for each in wanted.get(name, ()) if isinstance(each, int)]:
+            agreeing.append(own[segment] in numbers)
+            labels[segment] = own[segment] if agreeing[-1] else _renumbered(declared[segment][0], numbers, wanted)
+            taken.update(() if agreeing[-1] else numbers)
+        elif segment in telling and plain(segment.name) in by_name:
+            labels[segment] = by_name[plain(segment.name)]
+    taken.update(labels.values())
+
+    # The others keep their value, unless it is known to mean something else.
+    same_numbering = all(agreeing) if agreeing else None
+    for segment in segments:
+        label = own[segment]
+        if segment in labels:
+            continue
+        in_doubt = segment in telling and isinstance(label, int) and not declared[segment]
+        rivals = [each for each in theirs if theirs[each] == label]
+        if label in taken or (in_doubt and _is_another_thing(segment, wanted, same_numbering, rivals)):
+            label = vocabulary.label_of(segment)
+        elif in_doubt and reference is None:
+            _refuse_shifting_value(segment, wanted, vocabulary)
+        labels[segment] = label
+    return {segment: list(dict.fromkeys([labels[segment], *declared[segment]])) for segment in segments}
+
+
+def _own_labels(segments: Sequence[Segment], vocabulary: Vocabulary) -> dict[Segment, Label]:
+    """The value; or the name, for a file and where a lower layer has that value too."""
     lowest = {each.value: each.layer for each in sorted(segments, key=lambda each: -each.layer)}
-    declared = {
-        each: [vocabulary.declared[name] for name in map(plain, each.names) if name in vocabulary.declared]
-        for each in segments
-    }
-    own = {
+    return {
         each: each.value if each.value is not None and each.layer == lowest[each.value] else vocabulary.label_of(each)
         for each in segments
     }
 
-    labels: dict[Segment, Label] = {}
-    taken: set[Label] = set()
-    for segment in segments:
-        numbers = [label for name in declared[segment] for label in wanted.get(name, ()) if isinstance(label, int)]
-        if own[segment] in numbers:
-            labels[segment] = own[segment]
-        elif numbers:
-            # A structure of several labels, or of one that another structure has too, keeps its name alone.
-            has_one_number = (
-                len(numbers) == sum(set(numbers) == set(each) - {*declared[segment]} for each in wanted.values()) == 1
+
+def _renumbered(name: str, numbers: Sequence[int], wanted: Wanted) -> Label:
+    """A structure's number, so that regions with it get the mask too. Its name, if it has no number of its own."""
+    sharing = [labels for labels in wanted.values() if [each for each in labels if isinstance(each, int)] == numbers]
+    return numbers[0] if len(numbers) == len(sharing) == 1 else name
+
+
+def _is_another_thing(segment: Segment, wanted: Wanted, same_numbering: bool | None, rivals: Sequence[Segment]) -> bool:
+    """For a name that neither the config nor the reference has: whether it is not what they have under its value.
+
+    Args:
+        same_numbering: whether the file and the config agree on the values of the names that they share, if any.
+        rivals: the reference's segments of this value.
+    """
+    if not wanted:
+        return any(not (_are_alike(segment.name, each.name) or (segment.typed and each.typed)) for each in rivals)
+    claiming = [name for name, labels in wanted.items() if segment.value in labels]
+    if not claiming or any(_are_alike(segment.name, name) for name in claiming):
+        return False
+    if not segment.typed and same_numbering is not None:
+        return not same_numbering
+    for structure in [name for name in claiming if len(wanted[name]) == 1 and presets_with(name)]:
+        if any(presets_with(name) & presets_with(structure) for name in segment.names):
+            return True
+        if not segment.typed:
+            raise InputError(
+                f"a label table says that {segment.value} is {segment.name!r}, but the config says {structure!r}. If "
+                f"they are one thing, write '{structure}: [{segment.value}, {segment.name}]' under structures. If not, "
+                f"write '{structure}: {structure}' under prediction_labels, or for a reference under structures."
             )
-            labels[segment] = numbers[0] if has_one_number else declared[segment][0]
-            taken.update(numbers)
-        elif segment in telling and plain(segment.name) in theirs:
-            labels[segment] = theirs[plain(segment.name)]
-    taken.update(labels.values())
-
-    for segment in segments:
-        if segment not in labels:
-            label = own[segment]
-            in_doubt = segment in telling and isinstance(label, int) and not declared[segment] and label not in taken
-            if in_doubt and reference is None:
-                _refuse_shifting_value(segment, wanted, vocabulary)
-            rivals = [each for each in named if named[each] == label]
-            by_name = label in taken or (in_doubt and _is_another_thing(segment, wanted, rivals))
-            labels[segment] = vocabulary.label_of(segment) if by_name else label
-    return {segment: list(dict.fromkeys([labels[segment], *declared[segment]])) for segment in segments}
-
-
-def _is_another_thing(segment: Segment, wanted: Wanted, rivals: Sequence[Segment]) -> bool:
-    """For a name that neither the config nor the reference has: whether it is not what they have under its value."""
-    for structure, labels in wanted.items():
-        if labels == (segment.value,) and presets_with(structure) and not _are_alike(segment.name, structure):
-            if any(presets_with(name) & presets_with(structure) for name in segment.names):
-                return True
-            if not segment.typed:
-                raise InputError(
-                    f"a label table says that {segment.value} is {segment.name!r}, but the config says {structure!r}. "
-                    f"If they are one thing, write '{structure}: [{segment.value}, {segment.name}]' under structures. "
-                    f"If not, write '{structure}: {structure}' under prediction_labels, or for a reference under "
-                    "structures."
-                )
-    return not wanted and any(
-        not (_are_alike(segment.name, each.name) or (segment.typed and each.typed)) for each in rivals
-    )
+    return False
 
 
 def _refuse_shifting_value(segment: Segment, wanted: Wanted, vocabulary: Vocabulary) -> None:

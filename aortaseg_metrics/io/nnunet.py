@@ -12,6 +12,7 @@ from ..errors import InputError, format_some
 from .pairing import find_cases, name_of, volumes_in
 
 _FOLD = re.compile(r"fold_(\d+|all)")
+_PREPROCESSED = "nnUNet_preprocessed"
 # summary.json has about 200 bytes per case and label.
 _MAX_JSON_BYTES = 1 << 28
 
@@ -97,7 +98,10 @@ def read_cross_validation(path: Path, model: Path, references: Path | None) -> C
             )
         predictions, folds, named = predictions | own, folds | cases, named + listed
     if not predictions:
-        found = "; ".join(f"{name}: {why}" for name, why in unfinished.items()) or "their masks are gone"
+        found = (
+            "; ".join(f"{name}: {why}" for name, why in unfinished.items())
+            or "it has no mask in NIfTI, MetaImage or NRRD"
+        )
         raise InputError(f"no fold of {model} has validated a case ({found}). Run nnUNetv2_train with --c, or --val.")
     preprocessed = _preprocessed_folders(model, named)
     if path == model and (
@@ -129,8 +133,10 @@ def _preprocessed_folders(model: Path, references: list[Path]) -> list[Path]:
     dataset = model.resolve().parent
     plans = read_json(model / "plans.json") if (model / "plans.json").is_file() else {}
     name = plans.get("dataset_name", dataset.name)
-    roots = [*filter(None, [os.environ.get("nnUNet_preprocessed")]), dataset.parent.parent / "nnUNet_preprocessed"]  # noqa: SIM112
-    return list(dict.fromkeys([*(path.parent.parent for path in references), *(Path(root) / name for root in roots)]))
+    roots = [os.environ.get(_PREPROCESSED), str(dataset.parent.parent / _PREPROCESSED)]
+    return list(
+        dict.fromkeys([*(path.parent.parent for path in references), *(Path(root) / name for root in roots if root)])
+    )
 
 
 def _references(model: Path, named: list[Path], preprocessed: list[Path]) -> Path:

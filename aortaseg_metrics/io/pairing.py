@@ -1,5 +1,7 @@
 """Finding the cases in a folder, and matching the files of two folders by case name."""
 
+import functools
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -39,9 +41,14 @@ def existing(path: PathLike, role: str) -> Path:
 
 
 def stem_of(path: Path) -> str:
-    # macOS stores an accent apart from its letter.
-    is_file = is_volume(path) or path.suffix == ".npz"
-    return unicodedata.normalize("NFC", case_name(path.name) if is_file else path.resolve().name)
+    if is_volume(path) or path.suffix == ".npz":
+        return _stem(path.name)
+    return unicodedata.normalize("NFC", path.resolve().name)
+
+
+@functools.lru_cache(maxsize=4096)
+def _stem(file: str) -> str:
+    return unicodedata.normalize("NFC", case_name(file))  # macOS stores an accent apart from its letter.
 
 
 def name_of(path: Path) -> str:
@@ -49,6 +56,7 @@ def name_of(path: Path) -> str:
     return without_mask_suffix(stem_of(path))
 
 
+@functools.lru_cache(maxsize=4096)
 def without_mask_suffix(name: str) -> str:
     return _MASK_SUFFIX.sub("", name)
 
@@ -59,10 +67,16 @@ def volumes_in(folder: Path) -> list[Path]:
 
 def structure_names(file: Path) -> tuple[str, ...]:
     """What a file in a case's folder may be called in a config: `s1/s1_aorta_mask.nii` is `aorta` first."""
-    name = name_of(file)
-    for folder in file.absolute().parents[:2]:
-        name = re.sub(rf"(?i)^{re.escape(stem_of(folder))}[-_. ]+(?=.)", "", name)
-    return tuple(dict.fromkeys([name, name_of(file), stem_of(file)]))
+    return _structure_names(file.name, *(folder.name for folder in file.parents[:2]))
+
+
+@functools.lru_cache(maxsize=4096)
+def _structure_names(file: str, *folders: str) -> tuple[str, ...]:
+    stem = _stem(file)
+    name = whole = without_mask_suffix(stem)
+    for folder in filter(None, folders):
+        name = re.sub(rf"(?i)^{re.escape(unicodedata.normalize('NFC', folder))}[-_. ]+(?=.)", "", name)
+    return tuple(dict.fromkeys([name, whole, stem]))
 
 
 def find_cases(folder: Path, known: Collection[str] = (), *, images: bool = False) -> dict[str, Path]:
@@ -232,7 +246,7 @@ def _folders_in(folder: Path) -> list[Path]:
 
 def _visible(folder: Path) -> list[Path]:
     try:
-        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+        return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith((".", "__MACOSX"))]  # noqa: PTH208
     except OSError as error:
         raise InputError(f"{folder} cannot be listed: {error.strerror}. Check its permissions.") from None
 
@@ -257,6 +271,7 @@ def _masks_or_images(files: list[Path], images: bool) -> list[Path]:
     return [path for path in files if path not in (marked if images else pictures)]
 
 
+@functools.lru_cache(maxsize=4096)
 def _loosely(name: str) -> str:
     """Empty for a name such as `label`, which says nothing of the case."""
     name = _PREFIX.sub("", _IMAGE_SUFFIX.sub("", unicodedata.normalize("NFC", without_mask_suffix(name))))

@@ -1,5 +1,6 @@
 """One side of a case, the prediction or the reference: its files, and the key of each mask in them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,7 @@ from ..engine.masks import Mask
 from ..errors import InputError, format_some
 from ..scoring.case import Masks
 from .header import Header, Segment
-from .naming import Keys, Vocabulary, plain, segment_keys, wanted_labels
+from .naming import Keys, Vocabulary, plain, presets_with, segment_keys, wanted_labels
 from .pairing import is_named_as_image, structure_names, volumes_in
 from .volumes import holds_only, open_volume, read_labels
 
@@ -49,8 +50,8 @@ class Side:
     def _structure_files(self, folder: Path, config: EvalConfig) -> dict[Path, Segment]:
         """TotalSegmentator writes over a hundred files, of which a config needs a few."""
         files = {file: Segment(structure_names(file), 0, None) for file in volumes_in(folder)}
-        names = [plain(segment.name) for segment in files.values()]
-        if repeated := [file for file, segment in files.items() if names.count(plain(segment.name)) > 1]:
+        names = Counter(plain(segment.name) for segment in files.values())
+        if repeated := [file for file, segment in files.items() if names[plain(segment.name)] > 1]:
             raise InputError(f"several files stand for one structure: {format_some(repeated)}. Keep one.")
         keys = segment_keys(list(files.values()), self.wanted, Vocabulary(config, [], []))
         chosen = {
@@ -64,6 +65,10 @@ class Side:
                 f"{format_some([file.name for file in files], 6) or 'no mask'}. Name each file after its structure"
                 + (f": {format_some(list(self.wanted))}." if self.wanted else ".")
             )
+        # A bare `ct` or `image` is what anyone would expect to be passed over.
+        pictures = [file.name for file, each in files.items() if file not in chosen and "_" in plain(each.name)]
+        if self._takes_all and pictures:
+            self.notes.append(f"{format_some(pictures)} is no binary mask, and was taken for an image.")
         found = {ANY, *(key for segment in chosen.values() for key in keys[segment])}
         if lacking := [name for name, labels in self.wanted.items() if found.isdisjoint([name, *labels])]:
             unread = format_some([file.name for file in files if file not in chosen], 6)
@@ -81,8 +86,9 @@ class Side:
         found: list[Masks] = []
         for segment, keys in self.keys.items():
             if segment.layer in range(len(layers)) and (mask := layers[segment.layer].pop(segment.value or 0, None)):
-                if self.role == "prediction" and isinstance(keys[0], str) and not self._is_needed(keys):
-                    continue  # Known to be something else, so it is no sign of another numbering.
+                needed = self._takes_all or self.role == "reference" or self._asked.intersection(keys)
+                if not needed and presets_with(str(keys[0])):
+                    continue  # Another vessel by its name, so it is no sign of another numbering.
                 found.append(dict.fromkeys(keys, mask))
                 if isinstance(keys[0], int) and keys[0] != segment.value:
                     self.notes.append(
@@ -92,9 +98,6 @@ class Side:
         taken = {keys[0] for keys in self.keys.values()}
         unclaimed = {f"unnamed_{value}" if value in taken else value: mask for value, mask in joined(layers).items()}
         return joined([*found, unclaimed])
-
-    def _is_needed(self, keys: Keys) -> bool:
-        return self._takes_all or not self._asked.isdisjoint(keys)
 
     def keys_of(self, header: Header) -> Keys:
         """Of a structure's file."""
