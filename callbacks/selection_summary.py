@@ -35,9 +35,13 @@ def explanation(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epo
         if roles:
             sentences.append(_lead(metric, chosen, entry, f"{name(entry)}, {' and '.join(roles)}"))
     finders: dict[str, list[str]] = {}
-    for entry in [each for each in rows if each.vessels]:
-        finders.setdefault(_vessels(entry.vessels), []).append(name(entry))
-    sentences += [f"Found by {' and '.join(names)}: {found}." for found, names in finders.items()]
+    shared = [vessel for vessel in chosen.vessels if len(rows) > 1 and all(e.vessels.get(vessel) == 1 for e in rows)]
+    sentences += [f"Found by each of these in every case: {', '.join(shared)}."] * bool(shared)
+    for entry in rows:
+        if others := {vessel: rate for vessel, rate in entry.vessels.items() if vessel not in shared}:
+            finders.setdefault(_vessels(others), []).append(name(entry))
+    opening = "Also found" if shared else "Found"
+    sentences += [f"{opening} by {' and '.join(names)}: {found}." for found, names in finders.items()]
 
     lines = [f"Epoch {chosen.epoch} has the best {metric} of {_validations(len(history))}."]
     lines += _table(rows, list(choices))
@@ -88,7 +92,7 @@ def _vessels(rates: Mapping[str, float]) -> str:
         name if rate == 1 else f"{name} ({min(max(rate, 0.01), 0.99):.0%})" for name, rate in rates.items() if rate
     ]
     missed = [name for name, rate in rates.items() if not rate]
-    return (", ".join(found) or "no vessel") + (f"; always missed: {', '.join(missed)}" if missed else "")
+    return (", ".join(found) or "nothing") + (f"; always missed: {', '.join(missed)}" if missed else "")
 
 
 def _not_compared(set_aside: Sequence[Epoch]) -> list[str]:
