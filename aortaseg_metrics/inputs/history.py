@@ -46,6 +46,8 @@ def steps_of(operations: Any) -> list[Step]:
         name, notes = str(operation.get("class")), operation.get("extra_info") or {}
         before = whole_numbers(operation["orig_size"])
         if "lazy_affine" in operation:
+            while "extra_info" in notes:
+                notes = notes["extra_info"]
             name = name if operation.get("do_transforms", True) else ""
             steps.append(Step(name, before, {**notes, **operation}))
         elif "class" in notes:
@@ -66,14 +68,20 @@ class _Box(NamedTuple):
 
     @staticmethod
     def of(affine: Floats, shape: Sizes) -> "_Box":
-        axes = affine[:3, : len(shape)]
-        return _Box(axes @ _middle(shape) + affine[:3, 3], axes, shape)
+        ndim = len(shape)  # Of a 2D image, MONAI keeps only the first two axes of the world.
+        return _Box(affine[:ndim, :ndim] @ _middle(shape) + affine[:ndim, 3], affine[:ndim, :ndim], shape)
+
+    @property
+    def is_upright(self) -> bool:
+        return int((np.abs(self.axes) > 1e-5 * np.abs(self.axes).max()).sum()) == len(self.shape)
 
     def matches(self, other: "_Box", *, rounded: bool) -> bool:
         voxel = np.maximum(np.abs(self.axes).sum(axis=1), np.abs(other.axes).sum(axis=1)) + 1e-9
         sizes_apart = np.abs(np.abs(self.axes) @ self.shape - np.abs(other.axes) @ other.shape)
         same_size = (sizes_apart <= voxel * (_ROUNDING_VOXELS if rounded else 0.01)).all()
-        return bool(same_size and (np.abs(self.centre - other.centre) <= voxel / 2).all())
+        # `Spacing(diagonal=True)` sets an upright grid around an oblique one, and not about its centre.
+        set_upright = rounded and self.is_upright and not other.is_upright
+        return bool(same_size and (set_upright or (np.abs(self.centre - other.centre) <= voxel / 2).all()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,9 +145,9 @@ class History:
                     break
             else:
                 box, unchecked = _undone(step, box), unchecked or _shape_after(step) is None
-        if not (unchecked and self.original_affine is not None and self.original_shape):
+        if not (unchecked and self.original_affine is not None and len(self.original_shape or ()) == len(shape)):
             return _other_shape(self.original_shape, box.shape)
-        original = _Box.of(self.original_affine, self.original_shape[:3])
+        original = _Box.of(self.original_affine, self.original_shape or shape)
         return None if box.matches(original, rounded=rounded) else "its affine is for another grid"
 
 
