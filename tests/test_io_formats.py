@@ -198,6 +198,7 @@ def test_probability_files_score_as_arrays_do(tmp_path, ref, channels):
 def test_values_that_are_no_labels(tmp_path, ref):
     soft = save(tmp_path / "soft.nii", (blocks() > 0) * 0.4)
     assert "set prediction to 'probabilities'" in failure_of(score(soft, ref))
+    assert dice_of(score(soft, ref, prediction="probabilities", threshold=0.3, structures={"all": "any"})) == {"all": 1}
     assert "soft.nii: the value 0.4 is not a label" in failure_of(score(ref, soft))
     assert "not the image" in failure_of(score(save(tmp_path / "ct.nii", blocks().astype("i2") - 1000), ref))
     assert score(save(tmp_path / "nan.nii", blocks() * np.nan), ref).counts["diverged"] == 2

@@ -69,6 +69,15 @@ def test_an_ambiguous_pairing_shows_the_candidates(tmp_path, candidates):
         paired(tmp_path, candidates, "a.nii.gz")
 
 
+def test_a_manifest_settles_an_ambiguous_pairing_and_a_map_in_a_cases_folder(tmp_path):
+    pred, ref = cohort(tmp_path, "a")
+    save(pred / "a_pred.mha", blocks())
+    save(pred / "s1" / "output.nii", blocks(2))
+    assert "list it in a manifest" in failure_of(score(pred / "s1", ref / "a.nii.gz", structures={"output": 1}))
+    (tmp_path / "list.csv").write_text("case,prediction,reference\na,a.nii.gz,a.nii.gz\nb,s1/output.nii,a.nii.gz\n")
+    assert list(score(pred, ref, manifest=tmp_path / "list.csv").cases.dice) == [0.75, 1, 0.5, 1]
+
+
 def test_missing_predictions_need_a_choice(tmp_path, caplog):
     pred, ref = cohort(tmp_path)
     (pred / "b.nii.gz").rename(pred / "z.nii.gz")

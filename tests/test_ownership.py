@@ -77,6 +77,15 @@ def test_a_folder_of_the_first_release_is_ours(tmp_path):
     assert load_results(out).means["dice"] == 0.875
 
 
+def test_the_other_files_of_the_first_release_are_ours(tmp_path):
+    """Of the report and the binary files, only the first 512 bytes are stored."""
+    stored = sorted((Path(__file__).parent / "stored" / "other_files_1").iterdir())
+    assert [path.name for path in stored if not is_ours(path)] == []
+    assert len(stored) == 15
+    for name in ("sweep.png", "1_branches.png"):  # Any chart starts as these do, so only its neighbour tells.
+        assert not is_ours(Path(shutil.copy(stored[0].with_name(name), tmp_path)))
+
+
 def test_a_file_is_ours_until_it_is_edited(tmp_path):
     table, other = tmp_path / "table é.tex", tmp_path / "other.tex"
     write_whole(table, "1")

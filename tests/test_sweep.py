@@ -78,6 +78,13 @@ def test_files_give_the_same_as_arrays_however_they_are_stored(tmp_path):
     pd.testing.assert_frame_equal(am.sweep_thresholds(tmp_path / "pred", tmp_path / "ref").table, expected)
 
 
+def test_the_advice_to_resample_can_be_followed(tmp_path):
+    pred, ref = save(tmp_path / "p.nii", PROBABILITIES[:20]), save(tmp_path / "r.nii", REFERENCE)
+    with pytest.raises(am.InputError, match="pass --resample"):
+        am.sweep_thresholds(pred, ref, thresholds=[0.3, 0.5])
+    assert am.sweep_thresholds(pred, ref, thresholds=[0.3, 0.5], resample=True).results[0.3].means["dice"] == 1
+
+
 def test_the_command_saves_and_a_bad_case_costs_only_itself(tmp_path, capsys):
     for name, prediction in {"a": PROBABILITIES, "b": PROBABILITIES[1:]}.items():
         save(tmp_path / f"pred/{name}.nii", prediction)

@@ -107,6 +107,8 @@ class Sweep:
         if unused := best.run.get("unused_files"):
             lines.append(f"Not scored, since they belong to no case: {format_some(unused, 6)}.")
         lines += [f"{fold}: {why}." for fold, why in best.run.get("unfinished_folds", {}).items()]
+        notes = dict.fromkeys(f"Case {record.name}: {note}" for record in best.records for note in record.notes)
+        lines += [format_some(list(notes), 3)] * bool(notes)
         lines += [f"Incomplete: {reason}" for reason in self.failures.values()]
         return str(Table(["Threshold", *map(heading, metrics), ""], rows, "\n".join(lines)))
 
@@ -125,6 +127,7 @@ def sweep_thresholds(
     affine: Any = None,
     config: ConfigLike = None,
     missing: Any = None,
+    resample: bool = False,
     **settings: Any,
 ) -> Sweep:
     """Score probability maps at each threshold, exactly as `evaluate_case` would with that `threshold`.
@@ -136,7 +139,7 @@ def sweep_thresholds(
         thresholds: probabilities between 0 and 1; by default 0.05 to 0.95 in steps of 0.05.
         best_by: the metric whose mean picks the best threshold.
         spacing, affine: for arrays.
-        missing: for folders: "miss" or "skip", as for `evaluate_folders`.
+        missing, resample: for files, as for `evaluate_folders`.
         config, settings: as for `evaluate_case`.
 
     Returns:
@@ -172,7 +175,7 @@ def sweep_thresholds(
 
     cases, failures = [], {}
     if files:
-        for name, opened in open_cases(files, at_each[0], resample=False).items():
+        for name, opened in open_cases(files, at_each[0], resample=resample).items():
             found = (
                 opened
                 if isinstance(opened, str)

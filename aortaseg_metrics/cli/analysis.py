@@ -86,6 +86,7 @@ def sweep(
     missing: Annotated[
         str | None, typer.Option(metavar="miss|skip", help="What to do with references that have no prediction.")
     ] = None,
+    resample: Annotated[bool, typer.Option("--resample", help="Score maps that lie on another grid.")] = False,
 ) -> None:
     """Score probability maps at a range of thresholds, and name the best."""
     from ..analysis.thresholds import sweep_paths, sweep_thresholds
@@ -97,7 +98,9 @@ def sweep(
         levels = None if thresholds is None else [float(each) for each in thresholds.split(",")]
     except ValueError:
         raise InputError(f"--thresholds is {thresholds!r}. Give numbers with commas, such as 0.3,0.5,0.7.") from None
-    swept = sweep_thresholds(pred, ref, thresholds=levels, config=config, best_by=best_by, missing=missing)
+    swept = sweep_thresholds(
+        pred, ref, thresholds=levels, config=config, best_by=best_by, missing=missing, resample=resample
+    )
     typer.echo(str(swept))
     if out:
         swept.save(out)

@@ -7,6 +7,7 @@ edited since is theirs. A file that is in no list, as from version 0.1, is known
 import hashlib
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -54,8 +55,9 @@ def refuse_foreign(*paths: Path) -> None:
 
 def record_as_ours(path: Path, content: Path | None = None) -> None:
     """List a file as ours: one that a library has just saved for us, or with `content`, one about to be moved there."""
-    # One short appended line, so that jobs which share a folder need no lock.
-    with path.with_name(LEDGER).open("ab") as ledger:
+    # One short appended line, so that jobs which share a folder need no lock. In a folder that people
+    # share, the list may be another's. The file then stays unlisted, and so is never replaced.
+    with suppress(PermissionError), path.with_name(LEDGER).open("ab") as ledger:
         ledger.write(f"\n{_key(path)} {fingerprint(content or path)}".encode())
 
 

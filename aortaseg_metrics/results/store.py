@@ -59,7 +59,14 @@ def load_results(folder: PathLike) -> Results:
         folder: the folder of results, or any file in it. Those of earlier releases open too.
 
     Returns:
-        The results, with every value as it was saved. `save_results` has an example.
+        The results, with every value as it was saved.
+
+    >>> import tempfile, numpy as np, aortaseg_metrics as am
+    >>> mask = np.ones((4, 4, 4), bool)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     am.save_results(am.evaluate_case(mask, mask, metrics="dice", case_id="s1"), folder)
+    ...     list(am.load_results(folder).cases.case)
+    ['s1']
     """
     folder = Path(folder).expanduser()
     folder = folder.parent if folder.is_file() else folder
