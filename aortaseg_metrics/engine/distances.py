@@ -14,6 +14,8 @@ PercentileMethod = Literal["linear", "higher", "area"]
 
 # Spacings come from float32 headers, so a distance of exactly the tolerance can come out just above it.
 _ROUNDING = 1 + 1e-6
+# One offset between two voxels gives distances that differ in their last digits, depending on where it lies.
+_SAME_DISTANCE = 1 + 1e-13
 
 
 class Distances(NamedTuple):
@@ -37,6 +39,8 @@ class Distances(NamedTuple):
 
     @staticmethod
     def pooled(parts: Sequence["Distances"]) -> "Distances":
+        if len(parts) > 2:  # In halves, since the parts share most of their values.
+            parts = [Distances.pooled(parts[: len(parts) // 2]), Distances.pooled(parts[len(parts) // 2 :])]
         return parts[0] if len(parts) == 1 else Distances.of(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
@@ -78,7 +82,7 @@ def _merge_equal(values: Floats, weights: Floats, at_zero: float) -> tuple[Float
     distinct[0], totals[0] = 0.0, at_zero
     count = 1 if at_zero > 0 else 0
     for index in range(len(values)):
-        if count == 0 or values[index] != distinct[count - 1]:
+        if count == 0 or values[index] > distinct[count - 1] * _SAME_DISTANCE:
             distinct[count], totals[count] = values[index], 0.0
             count += 1
         totals[count - 1] += weights[index] if len(weights) else 1.0

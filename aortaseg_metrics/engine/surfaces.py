@@ -14,7 +14,7 @@ from .intervals import Edges, Indices
 from .lazy import lazy
 from .masks import ALL_AXES, Box, Mask, padded_strides, permuted, widened
 from .nearest import nearest_distances
-from .threads import parallel_map, spans
+from .threads import MAX_THREADS, parallel_map, spans
 
 SurfaceModel = Literal[6, 18, 26, "surfels"]
 """Voxels with a neighbour outside, in that neighbourhood; or area-weighted elements at the voxels' corners."""
@@ -123,13 +123,17 @@ def _to_points(source: Surface, points: Mask, excused: Mask | None) -> Directed:
         shared = own.count - apart.count if weights is None else surface_size(source.mask, own - apart, grid, model)
         return Directed(Distances.of(values, weights, at_zero=float(shared)), farthest)
 
-    parts = parallel_map(measure, source.slabs())
-    if len(parts) == 1:
-        return parts[0]
-    distances = Distances.pooled([part.distances for part in parts])
-    largest = distances.values[-1] * (1 - 1e-9)
-    places = [part.farthest for part in parts if part.farthest and part.distances.values[-1] >= largest]
-    return Directed(distances, min(places, key=lambda place: int(np.dot(place, array_steps)), default=None))
+    def joined(parts: list[Directed]) -> Directed:
+        if len(parts) == 1:
+            return parts[0]
+        distances = Distances.pooled([part.distances for part in parts])
+        largest = distances.values[-1] * (1 - 1e-9)
+        places = [part.farthest for part in parts if part.farthest and part.distances.values[-1] >= largest]
+        return Directed(distances, min(places, key=lambda place: int(np.dot(place, array_steps)), default=None))
+
+    # The slabs share most of their distances, so joining a few at a time keeps the histogram small.
+    slabs = source.slabs()
+    return joined([joined(parallel_map(measure, slabs[some])) for some in spans(len(slabs), 2 * MAX_THREADS)])
 
 
 def _areas(corners: Mask, mask: Mask, grid: Grid) -> Floats:
