@@ -20,17 +20,19 @@ KINDS = ("20% noise", "large blobs", "all foreground")
 
 def _inputs(seed: int) -> Iterator[tuple[str, Pair, int, Collection[str]]]:
     """Title, pair, target, and the peers that need minutes for it."""
-    yield "whole CT, binary", workloads.phantom_pair(seed).binary(), 40, ()
-    yield "whole CT, 23 labels", workloads.phantom_pair(seed), 20, ("MONAI",)
-    yield "411×389×523, binary", workloads.phantom_pair(seed + 1, (411, 389, 523), (0.83, 0.83, 1.25)).binary(), 40, ()
+    yield "whole CT, phantom", workloads.phantom_pair(seed).binary(), 60, ()
+    yield "whole CT, phantom, 23 labels", workloads.phantom_pair(seed), 20, ("MONAI",)
+    for title, labels, target in (("whole CT, real", 1, 60), ("whole CT, real, 23 labels", 23, 20)):
+        if pair := workloads.real_ct(seed, labels):
+            yield title, pair, target, ("MONAI", "mikan-rs") * (labels > 1)
     for name, pair in workloads.real_pairs().items():
-        yield f"real pair {name}", pair, 10, ()
-    yield "96³ patch", workloads.patch(seed), 10, ()
-    yield "32 slices of 512²", workloads.slices(seed), 3, ()
+        yield f"real pair {name}", pair, 15, ()
+    yield "96³ patch", workloads.patch(seed), 15, ()
+    yield "32 slices of 512²", workloads.slices(seed), 5, ()
     for kind in KINDS:
         slow = ["mikan-rs"] if kind == "20% noise" else []
-        yield f"192³, {kind}", workloads.first_epoch(seed, kind, 1), 2, slow
-        yield f"192³, {kind}, 23 labels", workloads.first_epoch(seed, kind, 23), 2, ["MONAI", *slow]
+        yield f"192³, {kind}", workloads.first_epoch(seed, kind, 1), 4, slow
+        yield f"192³, {kind}, 23 labels", workloads.first_epoch(seed, kind, 23), 4, ["MONAI", *slow]
 
 
 def against_peers(seed: int, slow: bool) -> None:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import nibabel as nib
@@ -13,20 +14,20 @@ import numpy as np
 from aortaseg_metrics import evaluate_folders
 from aortaseg_metrics.phantoms import make_phantom, roughen_wall
 
-from .timing import heading, timed
+from .timing import heading, row, timed, verdict
 
 SHAPE, SPACING = (512, 512, 640), (0.7, 0.7, 1.0)
 CASES, PHANTOMS = 24, 2
 METRICS = "dice,hd95,assd"
 
 
-def write_cohort(folder: Path) -> None:
+def write_cohort(folder: Path, cases: int = CASES, phantoms: int = PHANTOMS) -> None:
     """A phantom takes far longer to make than to score, so each is saved under several names."""
-    for seed in range(PHANTOMS):
+    for seed in range(phantoms):
         phantom = make_phantom(seed, spacing=SPACING, shape=SHAPE)
         for side, labels in (("ref", phantom.labels), ("pred", roughen_wall(phantom.labels, spacing=SPACING))):
             (folder / side).mkdir(exist_ok=True)
-            first, *copies = (folder / side / f"case_{number}.nii.gz" for number in range(seed, CASES, PHANTOMS))
+            first, *copies = (folder / side / f"case_{number}.nii.gz" for number in range(seed, cases, phantoms))
             nib.Nifti1Image(labels, phantom.affine).to_filename(first)
             for copy in copies:
                 shutil.copy(first, copy)
@@ -34,6 +35,20 @@ def write_cohort(folder: Path) -> None:
 
 def command(*arguments: str | Path) -> None:
     subprocess.run([sys.executable, "-m", "aortaseg_metrics", *arguments], check=True, capture_output=True)
+
+
+def defaults(seed: int, slow: bool) -> None:
+    """Six different cases, since a copy's reference would come from the cache."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        write_cohort(folder, 6, 6)
+
+        def evaluate(*options: str) -> None:
+            command("evaluate", folder / "pred", folder / "ref", "--out", tempfile.mkdtemp(dir=folder), *options)
+
+        full, bare = (timed(partial(evaluate, *each), 2)[0] for each in ((), ("--metrics", METRICS, "--no-report")))
+    heading("six whole CTs, as a command", "defaults, s", "three metrics and no report, s", "ratio", "target")
+    row("", f"{full:.1f}", f"{bare:.1f}", f"{full / bare:.1f}", verdict("5", full < 5 * bare))
 
 
 def main() -> None:

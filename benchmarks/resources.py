@@ -8,9 +8,11 @@ import tempfile
 import time
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+import aortaseg_metrics as am
 from aortaseg_metrics.phantoms import make_phantom
 
 from . import workloads
@@ -51,6 +53,25 @@ def memory(seed: int, slow: bool) -> None:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         row(title, f"{peak / 1e6:.0f}", f"{peak / pair.ref.size:.2f}", verdict("0.5", peak < pair.ref.size / 2))
+
+
+def worst_memory(seed: int, slow: bool) -> None:
+    heading("512×512×538", "metrics", "extra peak memory, GiB", "s", "target")
+    whole = workloads.real_ct(seed) or workloads.phantom_pair(seed).binary()
+    ref = np.ascontiguousarray(whole.ref[0, ..., -638:-100])
+    noise = np.random.default_rng(seed).integers(0, 5, ref.shape, np.uint8) == 0
+    am.evaluate_case(np.roll(ref, 1, axis=0), ref, affine=whole.affine, metrics="all")
+    for title, pred in (("inverted", 1 - ref), ("20% noise", noise)):
+        for metrics, settings in (("the callback's", {}), ("all", {"metrics": "all"})):
+            before, start = _resident_gib("VmRSS"), time.perf_counter()
+            Path("/proc/self/clear_refs").write_text("5")  # Linux then forgets the earlier peak.
+            am.evaluate_case(pred, ref, affine=whole.affine, **settings)
+            seconds, extra = time.perf_counter() - start, _resident_gib("VmHWM") - before
+            row(title, metrics, f"{extra:.2f}", f"{seconds:.1f}", verdict("1.2", extra < 1.2))
+
+
+def _resident_gib(key: str) -> float:
+    return int(Path("/proc/self/status").read_text().split(f"{key}:")[1].split()[0]) / 2**20
 
 
 def growth(seed: int, slow: bool) -> None:

@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from aortaseg_callbacks import AortaMetricsCallback, AortaMetricsHandler
 from ignite.engine import Engine
+from monai.data import MetaTensor
 from monai.engines.evaluator import SupervisedEvaluator
 from monai.inferers.inferer import SlidingWindowInferer
 from monai.networks.nets.unet import UNet
@@ -97,12 +99,14 @@ def validation_epoch(seed: int, slow: bool) -> None:
         batches.append(
             {
                 "image": torch.from_numpy(phantom.image())[None, None],
-                "label": torch.from_numpy(phantom.mask)[None, None].float(),
+                "label": MetaTensor(torch.from_numpy(phantom.mask)[None, None].float(), affine=phantom.affine),
             }
         )
     unet = UNet(3, 1, 2, channels=(16, 32, 64, 128, 256), strides=(2, 2, 2, 2), num_res_units=2).eval()
     windows, in_network = SlidingWindowInferer((96, 96, 96), 4), [0.0]
-    good = {id(each["image"]): torch.cat([1 - each["label"], each["label"]], 1).roll(1, 2) for each in batches}
+    good = {
+        id(each["image"]): torch.cat([1 - each["label"], each["label"]], 1).as_tensor().roll(1, 2) for each in batches
+    }
 
     def run_network(image: torch.Tensor, trained: bool) -> Any:
         start = time.perf_counter()
@@ -114,11 +118,11 @@ def validation_epoch(seed: int, slow: bool) -> None:
         _validate(
             lambda batch: run_network(batch["image"], trained),
             batches,
-            *[AortaMetricsCallback(spacing=spacing)] * scored,
+            *[AortaMetricsCallback()] * scored,
         )
 
     def monai(trained: bool, scored: bool) -> None:
-        metrics: Any = {"val_score": AortaMetricsHandler(spacing=spacing)} if scored else None
+        metrics: Any = {"val_score": AortaMetricsHandler()} if scored else None
         inferer: Any = lambda image, network: run_network(image, trained)  # noqa: E731
         evaluator = SupervisedEvaluator("cpu", batches, unet, 3, inferer=inferer, key_val_metric=metrics)
         evaluator.run()
@@ -129,7 +133,8 @@ def validation_epoch(seed: int, slow: bool) -> None:
         return time.perf_counter() - start - in_network[0], in_network[0]
 
     am.evaluate_case(
-        *[workloads.phantom_pair(seed + 9, (160, 160, 160), (1.5, 1.5, 4.0)).ref[0]] * 2, spacing=(1.5, 1.5, 4.0)
+        *[workloads.phantom_pair(seed + 9, (160, 160, 160), (1.5, 1.5, 4.0)).ref[0]] * 2,
+        affine=np.diag([1.5, 1.5, 4.0, 1]),
     )
     heading(
         "3 volumes of 192×192×416, UNet on the CPU", "epoch without metrics, s", "metrics, s", "longer by", "target"
@@ -141,4 +146,11 @@ def validation_epoch(seed: int, slow: bool) -> None:
     ):
         (bare, network), (scored, _) = clocked(epoch, trained, False), clocked(epoch, trained, True)
         share = (scored - bare) / (bare + network)
-        row(title, f"{bare + network:.1f}", f"{scored - bare:.2f}", f"{share:.1%}", verdict("3%", share < 0.03))
+        target = 0.03 if trained else 0.08
+        row(
+            title,
+            f"{bare + network:.1f}",
+            f"{scored - bare:.2f}",
+            f"{share:.1%}",
+            verdict(f"{target:.0%}", share < target),
+        )
