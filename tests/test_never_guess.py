@@ -125,6 +125,10 @@ class TestWhereThePredictionLies:
         with pytest.raises(InputError, match=r"cannot be aligned.*Invertd"):
             scored(interpolate(batch(load(PRED, *steps)), SHAPE), batch(load(REF)))
 
+    def test_a_2d_affine_that_a_transform_has_cut_down(self, load):
+        prepare = tf.Compose([tf.Rotate90()], lazy=True)
+        assert am.dice(prepare.inverse(prepare(load(PRED[3]))), load(REF[3])) == 0.75
+
     def test_voxels_that_were_flipped_back_by_torch(self, load):
         pred, ref = batch(load(PRED, tf.Flip(0))).flip(2), batch(load(REF))
         with pytest.raises(InputError, match=r"Dice of 0\.00, but as its voxels lie it has 0\.75.*as_tensor"):

@@ -7,8 +7,8 @@ import numpy as np
 from ..engine.distances import Floats
 from ..engine.masks import Mask
 from ..errors import InputError, format_shape
-from .alignment import Geometry, placement, reorientation
-from .arrays import Voxels, is_tensor, transposed
+from .alignment import Geometry, difference, placement, reorientation
+from .arrays import Voxels, as_affine, is_tensor, transposed
 from .metadata import Metadata
 
 Sizes = tuple[int, ...]
@@ -16,6 +16,7 @@ Sizes = tuple[int, ...]
 IF_ALIGNED = (
     "If its voxels already match the reference's, and it only inherited that affine, pass prediction.as_tensor()."
 )
+_INVERT = "Undo the image's transforms with Invertd, or apply them to the label too."
 _PARALLEL_COSINE = 0.999
 
 
@@ -43,7 +44,11 @@ def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: 
         return None
     if np.array_equal(predicted.affine, true.affine) and _reaches(predicted, true_shape):
         return None
-    own, target = Geometry(shape, predicted.affine), Geometry(true_shape, true.affine)
+    affines = [predicted.affine, true.affine]
+    if len(shape) == 2 and any(np.array_equal(each[2], (0, 0, 1, 0)) for each in affines):
+        # Some of MONAI's transforms cut a 2D image's affine down to the first two axes of the world.
+        affines = [as_affine(each[np.ix_((0, 1, 3), (0, 1, 3))]) for each in affines]
+    own, target = Geometry(shape, affines[0]), Geometry(true_shape, affines[1])
     if not all(np.isfinite(each.affine).all() and np.linalg.det(each.affine) for each in (own, target)):
         return None
     stale = predicted.staleness(shape) or true.staleness(true_shape)
@@ -60,8 +65,7 @@ def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: 
             return None
         raise InputError(
             f"the prediction is {format_shape(shape)}, and its affine is not the reference's. The two cannot be "
-            f"aligned, since one was changed by interpolate, permute or slicing: {stale}. Undo the image's "
-            f"transforms with Invertd, or apply them to the label too. {IF_ALIGNED}"
+            f"aligned, since one was changed by interpolate, permute or slicing: {stale}. {_INVERT} {IF_ALIGNED}"
         )
     elif any(each.history and each.history.aligns_corners for each in (predicted, true)) and _nearly_one(own, target):
         return None
@@ -69,7 +73,10 @@ def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: 
         try:
             place = reorientation(own, target)
         except InputError as error:
-            raise InputError(f"{error} {IF_ALIGNED}") from None
+            # After transforms, they are the likely cause, and not the files' headers.
+            transformed = any(each.history and each.history.steps for each in (predicted, true))
+            found = difference(own, target, ("the prediction", "the reference"))
+            raise InputError(f"{found}. {_INVERT} {IF_ALIGNED}" if transformed else f"{error} {IF_ALIGNED}") from None
     # A placement counts its axes from the array's last.
     order = tuple(2 - place.axes[2 - axis] for axis in range(len(shape)))
     flips = tuple(2 - axis for axis in place.flips if 2 - axis < len(shape))
