@@ -6,8 +6,9 @@ from typing import Any
 from aortaseg_metrics.config import EvalConfig
 from aortaseg_metrics.errors import InputError, format_some, naming_case
 from aortaseg_metrics.inputs.batches import case_names
-from aortaseg_metrics.training.accumulator import Accumulator, place_in
+from aortaseg_metrics.training.accumulator import Accumulator
 from aortaseg_metrics.training.padding import padding_in_batch
+from aortaseg_metrics.training.processes import place_in
 
 from .steps import StepReader
 
