@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from aortaseg_metrics.config.metric_types import BranchMetric
 from aortaseg_metrics.results import Results
-from aortaseg_metrics.training.accumulator import place_in
+from aortaseg_metrics.training.processes import place_in
 
 VESSEL_RATE = "branch_detection_rate"
 _COUNTS = ("cases", "missed", "spurious", "diverged")

@@ -72,13 +72,10 @@ def as_changes(positions: Edges, values: Array) -> Changes:
     """From the places where the stored value changes. Floats must be close to whole numbers."""
     if values.dtype.kind != "f":
         return positions, _narrowed(values)
-    labels = np.rint(values.astype(np.float64))
-    with np.errstate(invalid="ignore"):
-        whole_number = (np.abs(values - labels) <= LABEL_TOLERANCE) & (np.abs(labels) < _MAX_LABEL_VALUE)
-    if not whole_number.all():
-        raise NotALabelError(math.nan if np.isnan(values).any() else float(values[~whole_number][0]))
-    differs = np.diff(labels, prepend=0) != 0
-    return positions[differs], _narrowed(labels[differs])
+    kept, labels, invalid = _rounded_changes(positions, values.astype(np.float64))
+    if invalid >= 0:
+        raise NotALabelError(math.nan if np.isnan(values).any() else float(values[invalid]))
+    return kept, _narrowed(labels)
 
 
 def _narrowed(labels: Array) -> NDArray[np.integer[Any]]:
@@ -100,7 +97,7 @@ def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask
             f"found {len(values)} different values from {lowest} to {highest}, but a label map may have at most "
             f"{MAX_LABELS} labels. Pass the segmentation, not the image."
         )
-    background = int(np.searchsorted(values, 0))
+    background = int(values.searchsorted(0))
     starts, stops, edges = np.zeros(len(values), np.int64), np.zeros(len(values), np.int64), np.empty(0, np.int64)
     for writing in (False, True):
         if writing:
@@ -154,6 +151,21 @@ def _raw_changes(words: NDArray[np.uint64], tail: np.uint64, bits: int, size: in
     positions[count], values[count] = size, 0
     count += current != 0
     return positions[:count], values[:count]
+
+
+@kernel
+def _rounded_changes(positions: Edges, values: NDArray[np.float64]) -> tuple[Edges, Edges, int]:
+    """The changes that are left after rounding, and the index of the first value that is no label, or −1."""
+    kept, labels = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
+    count, current = 0, 0.0
+    for index in range(len(values)):
+        label = np.rint(values[index])
+        if not (abs(values[index] - label) <= LABEL_TOLERANCE and abs(label) < _MAX_LABEL_VALUE):
+            return kept[:0], labels[:0], index
+        if label != current:
+            kept[count], labels[count], current = positions[index], np.int64(label), label
+            count += 1
+    return kept[:count], labels[:count], -1
 
 
 @kernel

@@ -23,8 +23,6 @@ from ..scoring.record import CaseRecord, keep_worst_masks
 from .padding import SeenCase, without_padding
 from .processes import gathered_by_all, gathered_by_first, place_in
 
-__all__ = ["Accumulator", "Gathered", "place_in"]
-
 # A prediction with more runs than this is noise: its picture shows nothing, and its runs are as large as a volume.
 _PICTURED_EDGES = 1 << 22
 
