@@ -1,66 +1,64 @@
-"""How often `split_branches` finds exactly the branches of a seeded phantom.
+"""How often the split is right and its vessels are rightly named, on real masks and on phantoms.
 
-python benchmarks/split_accuracy.py
+AORTASEG_TEST_DATA=… python -m benchmarks.split_accuracy
 """
 
 import argparse
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 from scipy import ndimage
 
 from aortaseg_metrics import split_branches
+from aortaseg_metrics.anatomy.split import split_tree
 from aortaseg_metrics.phantoms import make_phantom
 
-# The rule was developed on seeds below this one.
+from . import split_cases as cases
+
+# The method was developed on seeds below this one.
 FIRST_SEED = 100_000
 
 
-def settings_of(seed: int, slice_mm: float | None = None) -> dict[str, Any]:
-    """The scan and the patient of one seed. A child is scanned with smaller pixels."""
-    rng = np.random.default_rng([seed, 1])
-    size = rng.uniform(0.5, 1.15)
-    pixel_mm = rng.uniform(0.6, 1.0) * min(size + 0.2, 1)
-    drawn_mm = rng.choice([0.5, 0.625, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0])
-    return {
-        "spacing": (pixel_mm, pixel_mm, slice_mm or float(drawn_mm)),
-        "size": size,
-        "tortuosity": rng.uniform(0, 2),
-        "roughness_mm": rng.uniform(0, 1),
-        "aneurysm": bool(rng.random() < 0.35),
-        "dissection": bool(rng.random() < 0.35),
-        "field_of_view": str(rng.choice(["whole", "chest", "abdomen"], p=[0.5, 0.25, 0.25])),
-    }
+def report(title: str, verdicts: Iterable[tuple[object, cases.Verdict]], *, list_unnamed: bool = True) -> None:
+    """One row of figures, after a line for each mask with anything wrong."""
+    totals = np.zeros(6, dtype=int)
+    for name, verdict in verdicts:
+        unnamed, misnamed = len(verdict.unnamed), len(verdict.misnamed)
+        is_perfect = not (verdict.faults or unnamed or misnamed)
+        totals += [1, not verdict.faults, is_perfect, verdict.vessels, unnamed, misnamed]
+        notes = verdict.faults + [f"named {each}" for each in verdict.misnamed]
+        notes += [f"{each} has no name" for each in verdict.unnamed if list_unnamed]
+        if notes:
+            print(f"    {name}: {'; '.join(notes)}", flush=True)
+    masks, right, perfect, vessels, unnamed, misnamed = totals.tolist()
+    print(
+        f"{title}: {right} of {masks} split rightly, {perfect} with every name too; "
+        f"{vessels - unnamed} of {vessels} vessels named, {misnamed} wrongly",
+        flush=True,
+    )
 
 
-def is_one_to_one(found: NDArray[Any], labels: NDArray[Any], branches: Collection[Sequence[int]]) -> bool:
-    """Whether each true branch has a found one to itself, with an IoU over a half, and none is left over."""
-    inside = labels > 0
-    found, labels = found[inside], labels[inside]
-    for own in branches:
-        true = np.isin(labels, own)
-        number = np.bincount(found[true]).argmax()
-        if number < 2 or 2 * np.sum(true & (found == number)) <= np.sum(true | (found == number)):
-            return False
-    return int(found.max()) == len(branches) + 1
+def real_masks(data: Path) -> None:
+    masks = {name: cases.load_real(data, name) for name in cases.REAL}
+    for title, change in (cases.VARIANTS | cases.WRONG_HEADERS).items():
+        changed = ((name, case) for name, mask in masks.items() if (case := change(mask)))
+        verdicts = ((name, cases.judge_at_points(case, case.split())) for name, case in changed)
+        report(title, verdicts, list_unnamed=title in cases.VARIANTS)
+    verdicts = ((name, cases.judge_at_points(case, case.split(oriented=False))) for name, case in masks.items())
+    report("spacing alone", verdicts, list_unnamed=False)
 
 
-def report(seeds: range, slice_mm: float | None) -> None:
-    counted = matched = 0
-    for seed in seeds:
-        phantom = make_phantom(seed, **settings_of(seed, slice_mm))
-        found = split_branches(phantom.mask, spacing=phantom.spacing)
-        count = max(int(found.max()) - 1, 0)
-        counted += count == len(phantom.branches)
-        matched += (same := is_one_to_one(found, phantom.labels, phantom.branches.values()))
-        if not same:
-            print(f"  seed {seed}: {count} branches for {len(phantom.branches)}, not one to one", flush=True)
-    slices = f"{slice_mm:g} mm" if slice_mm else "0.5 to 3 mm"
-    print(f"slices of {slices}: exact count in {counted} of {len(seeds)}, one to one in {matched}")
+def phantoms(seeds: range, slice_mm: float | None) -> None:
+    def judged(seed: int) -> cases.Verdict:
+        mask, grid, vessels = cases.phantom_case(seed, **cases.settings_of(seed, slice_mm))
+        return cases.judge_by_overlap(vessels, split_tree(mask, grid))
+
+    report(f"phantoms with slices of {slice_mm or '0.5 to 3'} mm", ((f"seed {seed}", judged(seed)) for seed in seeds))
 
 
 def draw(path: str) -> None:
@@ -97,8 +95,10 @@ def main() -> None:
     if arguments.picture:
         draw(arguments.picture)
         return
+    if data := os.environ.get("AORTASEG_TEST_DATA"):
+        real_masks(Path(data))
     for slice_mm in (None, 5.0):
-        report(range(arguments.first_seed, arguments.first_seed + arguments.count), slice_mm)
+        phantoms(range(arguments.first_seed, arguments.first_seed + arguments.count), slice_mm)
 
 
 if __name__ == "__main__":

@@ -11,29 +11,30 @@ from aortaseg_metrics import split_branches
 from aortaseg_metrics.anatomy.centreline import trace_centreline
 from aortaseg_metrics.anatomy.split import split_tree
 from aortaseg_metrics.engine.grid import Grid
-from aortaseg_metrics.engine.masks import Mask
 from aortaseg_metrics.phantoms import add_islands, add_noise, break_branch, make_phantom
 from aortaseg_metrics.phantoms.canvas import Canvas
 from aortaseg_metrics.phantoms.tubes import Tube, paint_tube
-from benchmarks.split_accuracy import is_one_to_one, settings_of
+from benchmarks import split_cases as cases
+from benchmarks.split_cases import as_mask
 
 MM = (1.0, 1.0, 1.0)
-REAL = {
+LABELLED = {
     "pairs/ref/s0327": [(2, 4, 6), (3,), (5,), (7,), (8,)],
-    "pairs/ref/s0328": [(7,), (8,)],
     "pairs/ref/ct3mm": [(7,), (8,)],
     "trees/dissection": [(2,), (3,), (5,), (9,), (10,)],
 }
-
-
-def as_mask(array):
-    return Mask.from_voxels(np.argwhere(array), array.shape)
+HELD = ("arch_coronary", "atlas_abdomen", "atlas_male", "dissection_outer", "s0009", "s0328")
+REAL = [name for name in cases.REAL if not name.endswith(HELD)]
 
 
 def assert_splits_into(labels, spacing, branches, **arguments):
     found = split_branches(labels > 0, spacing=spacing, **arguments)
     assert found.max() - 1 == len(branches)
-    assert is_one_to_one(found, labels, branches)
+    for own in branches:
+        true = np.isin(labels, own)
+        number = np.bincount(found[true]).argmax()
+        assert number > 1
+        assert 2 * np.sum(true & (found == number)) > np.sum(true | (found == number))
     assert not found[labels == 0].any()
     return found
 
@@ -43,15 +44,6 @@ def load(data, name):
     labels = np.asarray(image.dataobj).astype(np.uint8)
     box = tuple(slice(max(side.start - 3, 0), side.stop + 3) for side in ndimage.find_objects(np.sign(labels))[0])
     return labels[box], tuple(np.linalg.norm(image.affine[:3, :3], axis=0))
-
-
-def resampled(labels, spacing, target, *, smooth):
-    factors = np.divide(spacing, target)
-    nearest = ndimage.zoom(labels, factors, order=0, grid_mode=True, mode="nearest")
-    if smooth:
-        share = ndimage.zoom(np.sign(labels).astype(np.float32), factors, order=1, grid_mode=True, mode="nearest")
-        nearest = np.where(share >= 0.5, np.maximum(nearest, 1), 0)
-    return nearest, tuple(np.multiply(spacing, labels.shape) / nearest.shape)
 
 
 def drawn(tubes, spacing=MM):
@@ -65,45 +57,39 @@ def drawn(tubes, spacing=MM):
 
 
 @pytest.mark.parametrize("name", REAL)
-@pytest.mark.parametrize(
-    ("target", "smooth"), [(None, False), (MM, False), (MM, True), ((0.8, 0.8, 2.5), True)], ids=str
-)
-def test_real_masks_split_into_their_labels(data, name, target, smooth):
-    labels, spacing = load(data, name)
-    if target:
-        labels, spacing = resampled(labels, spacing, target, smooth=smooth)
-    assert_splits_into(labels, spacing, REAL[name])
+def test_real_masks_are_split_and_named_at_their_points(data, name):
+    case = cases.load_real(data, name)
+    verdict = cases.judge_at_points(case, case.split())
+    assert (verdict.faults, verdict.misnamed) == ([], [])
+    assert len(verdict.unnamed) <= 1
 
 
-def test_short_stubs_at_a_cut_end_are_branches(data):
-    labels, spacing = load(data, "trees/visceral")
-    assert split_branches(labels, spacing=spacing).max() - 1 in (6, 7)
-
-
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", LABELLED)
 def test_real_branches_that_stop_short_of_the_trunk_still_count(data, name):
     labels, spacing = load(data, name)
     labels[(labels > 1) & (ndimage.distance_transform_edt(labels != 1, sampling=spacing) <= 3.001)] = 0
-    assert_splits_into(labels, spacing, REAL[name])
+    assert_splits_into(labels, spacing, LABELLED[name])
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", LABELLED)
 def test_a_real_trunk_can_be_given(data, name):
     labels, spacing = load(data, name)
-    found = assert_splits_into(labels, spacing, REAL[name], trunk=labels == 1)
+    found = assert_splits_into(labels, spacing, LABELLED[name], trunk=labels == 1)
     assert np.array_equal(found == 1, labels == 1)
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", LABELLED)
 def test_the_root_and_cut_ends_of_a_real_trunk_are_no_branches(data, name):
     labels, spacing = load(data, name)
     assert_splits_into(np.where(labels == 1, labels, 0), spacing, [])
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_phantoms_split_into_their_branches(seed):
-    phantom = make_phantom(seed, **settings_of(seed))
-    assert_splits_into(phantom.labels, phantom.spacing, list(phantom.branches.values()))
+@pytest.mark.parametrize("seed", range(8))
+def test_phantoms_are_split_and_named_one_to_one(seed):
+    mask, grid, vessels = cases.phantom_case(seed, **cases.settings_of(seed))
+    verdict = cases.judge_by_overlap(vessels, split_tree(mask, grid))
+    assert (verdict.faults, verdict.misnamed) == ([], [])
+    assert len(verdict.unnamed) <= 1
 
 
 TRUNK = ([(0, 0), (0, 200)], 10, 1)

@@ -9,7 +9,7 @@ import numpy as np
 from ..engine.compiled import kernel
 from ..engine.masks import Mask, Spacing
 from ..engine.nearest import nearest_distances
-from .graph import Floats, Graph, Indices
+from .graph import Floats, Graph, Indices, best_of_each, distance_between, spread_cover
 from .pose import depths_in, pooled, ranks, to_faces
 
 # A larger mask is traced through blocks of voxels, which bounds time and memory.
@@ -47,13 +47,13 @@ def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None)
     depths = np.minimum(depths, to_faces(voxels, mask.shape, voxel_mm))
     pieces = graph.pieces()
 
-    tolls = depths**-4.0
-    ends = _best_of_each(pieces, depths)
+    weights = depths**-4.0
+    ends = best_of_each(pieces, depths)
     for _ in range(2):
-        paths = graph.paths_from(ends, tolls=tolls)
+        paths = graph.paths_from(ends, weights)
         steps = graph.steps_mm(paths)
         # Weighting by depth keeps the first path in the main vessel.
-        ends = _best_of_each(pieces, paths.summed(steps * depths))
+        ends = best_of_each(pieces, paths.summed(steps * depths))
     tips = np.concatenate((ends, np.argsort(-paths.summed(steps)))).astype(np.int32)
 
     parents = np.full(len(graph), -2, dtype=np.int32)
@@ -69,17 +69,9 @@ def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None)
     parents = numbers[parents[kept]]
     if start is not None and start.count:
         distances = nearest_distances(Mask.from_voxels(voxels[kept], mask.shape), start, spacing)
-        _move_roots(parents, _best_of_each(pieces[kept], -distances[ranks(voxels[kept], mask.shape)]))
+        _move_roots(parents, best_of_each(pieces[kept], -distances[ranks(voxels[kept], mask.shape)]))
     # Depth runs to the centre of a background voxel, which lies beyond the wall.
     return Centreline(voxels[kept], parents, np.maximum(radii[kept] - 0.25 * voxel_mm.min(), 0.0), lengths[kept])
-
-
-def _best_of_each(pieces: Indices, scores: Floats) -> Indices:
-    """The node with the highest score in each piece."""
-    best = np.full(pieces.max() + 1, -np.inf)
-    np.maximum.at(best, pieces, scores)
-    winners = np.flatnonzero(scores == best[pieces])
-    return winners[np.unique(pieces[winners], return_index=True)[1]].astype(np.int32)
 
 
 @kernel
@@ -90,14 +82,6 @@ def _move_roots(parents: Indices, roots: Indices) -> None:
             following = parents[node]
             parents[node] = previous
             previous, node = node, following
-
-
-@kernel
-def _distance(points: Floats, one: int, other: int) -> float:
-    total = 0.0
-    for axis in range(3):
-        total += (points[one, axis] - points[other, axis]) ** 2
-    return float(np.sqrt(total))
 
 
 @kernel
@@ -115,7 +99,7 @@ def _trace(
     work: Indices,
 ) -> None:
     """Add a path from each tip that no earlier path accounts for. `parents` is -2 off the centreline."""
-    chain, queue, sources, visits = work[0], work[1], work[2], work[3]
+    queue, chain = work[0], work[3]
     for turn in range(len(tips)):
         node = tips[turn]
         if slack[node] >= 0:
@@ -130,24 +114,7 @@ def _trace(
                     joint = other
             node = uphill[node]
 
-        for place in range(size):
-            queue[place] = sources[chain[place]] = chain[place]
-            visits[chain[place]] = turn
-            slack[chain[place]] = cover[chain[place]]
-        head, tail = 0, size
-        while head < tail:
-            source = sources[queue[head]]
-            for move in range(neighbours.shape[1]):
-                other = neighbours[queue[head], move]
-                spare = cover[source] - _distance(points, source, other) if other >= 0 else -1.0
-                # With thick slices, the first source to arrive is seldom the nearest.
-                if spare >= 0 and spare > slack[other]:
-                    slack[other], sources[other] = spare, source
-                    if visits[other] != turn:
-                        visits[other], queue[tail] = turn, other
-                        tail += 1
-            head += 1
-
+        spread_cover(neighbours, points, cover, chain[:size], turn, slack, work)
         size = _straighten_tip(neighbours, points, cell_mm, chain, size, queue, uphill, parents, radii)
         if joint < 0:
             size = _straighten_tip(neighbours, points, cell_mm, queue, size, chain, uphill, parents, radii)
@@ -175,14 +142,14 @@ def _straighten_tip(
     first, widest = 0, 0.0
     for place in range(size):
         widest = max(widest, radii[chain[place]])
-        away = _distance(points, chain[0], chain[place])
+        away = distance_between(points, chain[0], chain[place])
         if away > 3 * widest:
             break
-        if radii[chain[place]] - radii[chain[first]] > 0.3 * _distance(points, chain[first], chain[place]):
+        if radii[chain[place]] - radii[chain[first]] > 0.3 * distance_between(points, chain[first], chain[place]):
             first = place
     end = chain[first]
     behind = first
-    while behind < size - 1 and _distance(points, end, chain[behind]) < 2 * radii[end] + 2 * cell_mm[0]:
+    while behind < size - 1 and distance_between(points, end, chain[behind]) < 2 * radii[end] + 2 * cell_mm[0]:
         behind += 1
     if behind == first:
         first, end = 0, chain[0]
@@ -193,7 +160,7 @@ def _straighten_tip(
     for place in range(count):
         out[place] = chain[size - 1 - place]
         parents[out[place]] = -1
-    span = _distance(points, end, chain[behind])
+    span = distance_between(points, end, chain[behind])
     node, ahead = end, 0.0
     while first > 0 and ahead < 2 * radii[end]:
         best, best_aside, best_ahead = -1, np.inf, 0.0
@@ -205,8 +172,8 @@ def _straighten_tip(
             for axis in range(3):
                 way = (points[end, axis] - points[chain[behind], axis]) / span
                 forward += (points[other, axis] - points[end, axis]) * way
-            aside = _distance(points, end, other) ** 2 - forward**2
-            if forward > ahead + 0.5 * _distance(points, node, other) and aside < best_aside:
+            aside = distance_between(points, end, other) ** 2 - forward**2
+            if forward > ahead + 0.5 * distance_between(points, node, other) and aside < best_aside:
                 best, best_aside, best_ahead = other, aside, forward
         if best < 0 or best_aside > max(cell_mm[0], cell_mm[1], cell_mm[2]) ** 2:
             break
@@ -227,17 +194,17 @@ def _measure(
     for place in range(size - 1):
         here, there = chain[place], chain[place + 1]
         low, high = place, place + 1
-        while low > 0 and _distance(points, here, chain[low]) < max(reach, radii[here]):
+        while low > 0 and distance_between(points, here, chain[low]) < max(reach, radii[here]):
             low -= 1
-        while high < size - 1 and _distance(points, there, chain[high]) < max(reach, radii[here]):
+        while high < size - 1 and distance_between(points, there, chain[high]) < max(reach, radii[here]):
             high += 1
         step = 0.0
         for axis in range(3):
             chord = points[chain[high], axis] - points[chain[low], axis]
             step += (points[there, axis] - points[here, axis]) * chord
-        step = abs(step) / _distance(points, chain[low], chain[high])
+        step = abs(step) / distance_between(points, chain[low], chain[high])
         # An end reaches half a voxel past its centre.
         lengths[here] += step if place == 0 else step / 2
         lengths[there] += step if place == size - 2 and joint < 0 else step / 2
     if joint >= 0:
-        lengths[chain[size - 1]] += _distance(points, chain[size - 1], joint)
+        lengths[chain[size - 1]] += distance_between(points, chain[size - 1], joint)

@@ -1,4 +1,4 @@
-"""Voxels as a graph: neighbours, shortest paths, connected pieces and the basins between necks."""
+"""Voxels as a graph: neighbours, shortest paths and connected pieces."""
 
 from __future__ import annotations
 
@@ -31,13 +31,6 @@ class Paths:
         _sum_along_paths(self.order, self.parents, values, sums)
         return sums
 
-    def path_to(self, node: int) -> Indices:
-        """The nodes from the source to `node`."""
-        path = [node]
-        while self.parents[path[-1]] >= 0:
-            path.append(int(self.parents[path[-1]]))
-        return np.array(path[::-1], dtype=np.int32)
-
 
 @dataclass(frozen=True)
 class Graph:
@@ -60,49 +53,36 @@ class Graph:
     def __len__(self) -> int:
         return len(self.points)
 
-    @property
-    def cell_mm3(self) -> float:
-        return float(self.moves_mm[np.abs(_MOVES).sum(axis=1) == 1].prod() ** 0.5)
+    def paths_from(self, sources: NDArray[np.integer], weights: Floats, *, limits: Floats | None = None) -> Paths:
+        """The cheapest paths from `sources`, where a step costs the mean weight of its ends per mm.
 
-    def paths_from(self, sources: NDArray[np.integer], *, tolls: Floats, head_start: Floats | float = 0.0) -> Paths:
-        """The cheapest paths from `sources`, where a step costs the mean toll of its ends per mm."""
-        costs = np.full(len(self), np.inf)
-        costs[sources] = head_start
+        The path to a node passes no node whose weight is above the first one's limit.
+        """
+        return self._search(sources, weights, np.full(len(self), np.inf) if limits is None else limits, summed=True)
+
+    def bottlenecks(self, sources: NDArray[np.integer], weights: Floats) -> Floats:
+        """For each node, the highest weight that a path from `sources` cannot avoid."""
+        return self._search(sources, weights, np.full(len(self), np.inf), summed=False).costs
+
+    def _search(self, sources: NDArray[np.integer], weights: Floats, limits: Floats, *, summed: bool) -> Paths:
+        costs, highest = np.full(len(self), np.inf), weights.copy()
+        costs[sources] = 0.0
         parents, order, heap, places = np.full((4, len(self)), -1, dtype=np.int32)
-        # A sorted array is a heap.
-        sources = sources[np.argsort(costs[sources], kind="stable")]
         heap[: len(sources)] = sources
         places[sources] = np.arange(len(sources))
-        reached = _dijkstra(self.neighbours, self.moves_mm, tolls, costs, parents, order, heap, places, len(sources))
+        state = costs, highest, parents, order, heap, places
+        reached = _dijkstra(self.neighbours, self.moves_mm, weights, limits, summed, *state, len(sources))
         return Paths(costs, parents, order[:reached])
 
     def steps_mm(self, paths: Paths) -> Floats:
         """The distance from each node to its parent, and 0 where it has none."""
         return np.where(paths.parents >= 0, norms(self.points - self.points[paths.parents]), 0.0)
 
-    def part(self, nodes: NDArray[np.integer]) -> Graph:
-        """The graph of `nodes` alone, numbered in the order given."""
-        numbers = np.full(len(self) + 1, -1, dtype=np.int32)
-        numbers[nodes] = np.arange(len(nodes))
-        return Graph(self.points[nodes], numbers[self.neighbours[nodes]], self.moves_mm)
-
-    def pieces(self, among: Flags | None = None) -> Indices:
-        """The connected piece of each node, counted from 0, and -1 for nodes that are not `among` those asked for."""
+    def pieces(self) -> Indices:
+        """The connected piece of each node, counted from 0."""
         labels = np.full(len(self), -2, dtype=np.int32)
-        if among is not None:
-            labels[~among] = -1
         _label_pieces(self.neighbours, labels, np.empty_like(labels))
         return labels
-
-    def basins(self, depths: Floats, *, neck_share: float, noise_mm: float) -> Indices:
-        """For each node, the deepest node that it reaches without passing a neck.
-
-        A neck is less deep than `neck_share` of the shallower side, by at least `noise_mm`.
-        """
-        peaks = np.full(len(self), -1, dtype=np.int32)
-        order = np.argsort(-depths, kind="stable").astype(np.int32)
-        _flood_basins(self.neighbours, order, depths, np.minimum(neck_share * depths, depths - noise_mm), peaks)
-        return peaks
 
 
 def norms(vectors: Floats) -> Floats:
@@ -111,11 +91,62 @@ def norms(vectors: Floats) -> Floats:
     return lengths
 
 
-def groups(labels: NDArray[np.integer]) -> list[NDArray[np.intp]]:
-    """The positions that share a label, for each label of 0 or more."""
-    labelled = np.flatnonzero(labels >= 0)
-    order = labelled[np.argsort(labels[labelled], kind="stable")]
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
+def units(vectors: Floats) -> Floats:
+    """Scaled to length 1 along the last axis. A zero vector stays zero."""
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+    return scaled
+
+
+def arc_lengths_of(points: Floats) -> Floats:
+    """The distance along a line of points, from the first to each."""
+    return np.concatenate(([0.0], np.cumsum(norms(np.diff(points, axis=0)))))
+
+
+def best_of_each(groups: NDArray[np.integer], scores: Floats) -> Indices:
+    """The position with the highest score in each group. Groups are counted from 0."""
+    best = np.full(groups.max() + 1, -np.inf)
+    np.maximum.at(best, groups, scores)
+    winners = np.flatnonzero(scores == best[groups])
+    return winners[np.unique(groups[winners], return_index=True)[1]].astype(np.int32)
+
+
+@kernel
+def distance_between(points: Floats, one: int, other: int) -> float:
+    total = 0.0
+    for axis in range(3):
+        total += (points[one, axis] - points[other, axis]) ** 2
+    return float(np.sqrt(total))
+
+
+@kernel
+def spread_cover(
+    neighbours: Indices, points: Floats, cover: Floats, chain: Indices, turn: int, slack: Floats, work: Indices
+) -> None:
+    """Give each node within `cover` of a node of `chain` to the one that covers it with the most to spare.
+
+    `slack` holds what is to spare, and is negative where nothing covers a node. The rows of `work` are a queue, each
+    node's source, and the last `turn` in which it was reached.
+    """
+    queue, sources, visits = work[0], work[1], work[2]
+    for place in range(len(chain)):
+        queue[place] = sources[chain[place]] = chain[place]
+        visits[chain[place]] = turn
+        slack[chain[place]] = cover[chain[place]]
+    head, tail = 0, len(chain)
+    while head < tail:
+        source = sources[queue[head]]
+        for move in range(neighbours.shape[1]):
+            other = neighbours[queue[head], move]
+            if other < 0 or sources[other] == source:
+                continue
+            spare = cover[source] - distance_between(points, source, other)
+            # With thick slices, the first source to arrive is seldom the nearest.
+            if spare >= 0 and spare > slack[other]:
+                slack[other], sources[other] = spare, source
+                if visits[other] != turn:
+                    visits[other], queue[tail] = turn, other
+                    tail += 1
+        head += 1
 
 
 @kernel
@@ -137,8 +168,11 @@ def _find_neighbours(
 def _dijkstra(
     neighbours: Indices,
     moves_mm: Floats,
-    tolls: Floats,
+    weights: Floats,
+    limits: Floats,
+    summed: bool,
     costs: Floats,
+    highest: Floats,
     parents: Indices,
     order: Indices,
     heap: Indices,
@@ -166,12 +200,13 @@ def _dijkstra(
         places[sinking] = place
         for move in range(len(moves_mm)):
             other = neighbours[node, move]
-            if other < 0:
+            if other < 0 or costs[other] <= costs[node]:
                 continue
-            cost = costs[node] + moves_mm[move] * (tolls[node] + tolls[other]) / 2
-            if cost >= costs[other]:
+            peak = max(highest[node], weights[other])
+            cost = costs[node] + moves_mm[move] * (weights[node] + weights[other]) / 2 if summed else peak
+            if cost >= costs[other] or peak > limits[other]:
                 continue
-            costs[other] = cost
+            costs[other], highest[other] = cost, peak
             parents[other] = node
             place = places[other]
             if place < 0:
@@ -211,35 +246,3 @@ def _label_pieces(neighbours: Indices, labels: Indices, stack: Indices) -> None:
                     stack[size] = other
                     size += 1
         count += 1
-
-
-@kernel
-def _flood_basins(neighbours: Indices, order: Indices, depths: Floats, neck_depths: Floats, peaks: Indices) -> None:
-    for node in order:
-        peaks[node] = node
-        uphill = -1
-        for move in range(neighbours.shape[1]):
-            other = neighbours[node, move]
-            if other >= 0 and peaks[other] >= 0 and (uphill < 0 or depths[other] > depths[uphill]):
-                uphill = other
-        if uphill < 0:
-            continue
-        own = uphill
-        while peaks[own] != own:
-            own = peaks[own]
-        peaks[node] = own
-        for move in range(neighbours.shape[1]):
-            other = neighbours[node, move]
-            if other < 0 or peaks[other] < 0:
-                continue
-            peak = other
-            while peaks[peak] != peak:
-                peak = peaks[peak]
-            peaks[other] = peak
-            low, high = (peak, own) if depths[peak] <= depths[own] else (own, peak)
-            if low != high and depths[node] >= neck_depths[low]:
-                peaks[low] = high
-                own = high
-    for node in order:
-        while peaks[peaks[node]] != peaks[node]:
-            peaks[node] = peaks[peaks[node]]

@@ -50,6 +50,12 @@ class Pose:
     def undo(self, mask: Mask) -> Mask:
         return mask.transposed(np.argsort(self.axes).tolist()).flipped(self.flips).moved(self.corner, self.image_shape)
 
+    def undo_voxels(self, voxels: Floats) -> Floats:
+        """As `undo`, for (n, 3) indices."""
+        voxels = voxels[:, np.argsort(self.axes)]
+        moved: Floats = np.where(np.isin(range(3), self.flips), np.array(self.box_shape) - 1 - voxels, voxels)
+        return moved + self.corner
+
 
 def closed(mask: Mask, steps: Integers) -> Mask:
     """`mask` with every gap filled that a box of `steps` voxels each way does not fit into."""
@@ -87,10 +93,10 @@ def block_for(count: int, voxel_mm: Floats, most: int) -> Integers:
 
 
 def sampled(mask: Mask, block: Integers) -> Mask:
-    """One voxel in each block, at the same place in all of them."""
+    """The voxels that lie at the centre of a block."""
     runs = mask.runs()
-    rows = Mask(mask.shape, mask.edges.reshape(-1, 2)[(runs[:, :2] % block[:2] == 0).all(axis=1)].ravel())
-    return rows.select(rows.voxels()[:, 2] % block[2] == 0)
+    rows = Mask(mask.shape, mask.edges.reshape(-1, 2)[(runs[:, :2] % block[:2] == block[:2] // 2).all(axis=1)].ravel())
+    return rows.select(rows.voxels()[:, 2] % block[2] == block[2] // 2)
 
 
 def pooled(mask: Mask, voxel_mm: Floats, most: int) -> tuple[Integers, Indices]:
@@ -118,6 +124,24 @@ def inside_balls(mask: Mask, voxel_mm: Floats, centres_mm: Floats, radii_mm: Flo
     shifts = np.cumsum(lengths) - lengths - runs[:, 2]
     _mark_balls(runs, row_runs, shifts, mask.shape[0], mask.shape[1], voxel_mm, centres_mm, radii_mm - 1e-6, changes)
     return mask.select(np.cumsum(changes[:-1]) > 0)
+
+
+def nearest_balls(points: Floats, centres: Floats, radii: Floats) -> tuple[Indices, Floats]:
+    """For each point, the ball whose surface is nearest, and how far outside that surface it lies."""
+    balls, heights = np.zeros(len(points), dtype=np.int32), np.full(len(points), np.inf)
+    _lower_heights(np.ascontiguousarray(points.T), np.ascontiguousarray(centres), radii.copy(), balls, heights)
+    return balls, heights
+
+
+@kernel
+def _lower_heights(columns: Floats, centres: Floats, radii: Floats, balls: Indices, heights: Floats) -> None:
+    xs, ys, zs = columns[0], columns[1], columns[2]
+    for ball in range(len(radii)):
+        x, y, z, radius = centres[ball, 0], centres[ball, 1], centres[ball, 2], radii[ball]
+        for point in range(len(heights)):
+            height = np.sqrt((xs[point] - x) ** 2 + (ys[point] - y) ** 2 + (zs[point] - z) ** 2) - radius
+            if height < heights[point]:
+                balls[point], heights[point] = ball, height
 
 
 @kernel

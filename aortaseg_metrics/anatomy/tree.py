@@ -8,7 +8,12 @@ import numpy as np
 
 from ..engine.grid import Grid
 from ..engine.masks import Mask
-from .graph import Floats
+from .graph import Floats, units
+from .pose import nearest_balls, pooled
+
+# Voxels find their place on the course in this many blocks at most. Its direction is taken over this many points.
+_MOST_BLOCKS = 30_000
+_TANGENT_POINTS = 5
 
 
 @dataclass(frozen=True)
@@ -46,14 +51,24 @@ class Tree:
 
 
 def segment_masks(tree: Tree, grid: Grid) -> dict[str, Mask]:
-    """The trunk's voxels in each segment of its course. A voxel goes with the nearest point of the course."""
+    """The trunk's voxels in each segment of its course. Their borders lie at right angles to it."""
     course = tree.course
-    if course is None or not course.segments:
+    if course is None or not course.segments or not tree.trunk:
         return {}
-    from scipy.spatial import KDTree
+    voxel_mm, count = np.array(grid.spacing), len(course.voxels)
+    points, voxels = course.voxels * voxel_mm, tree.trunk.voxels()
+    block, centres = pooled(tree.trunk, voxel_mm, _MOST_BLOCKS)
+    corner = (centres // block).min(axis=0)
+    nearest = np.zeros((centres // block).max(axis=0) - corner + 1, dtype=np.int32)
+    nearest[tuple((centres // block - corner).T)] = nearest_balls(centres * voxel_mm, points, np.zeros(count))[0]
+    places = nearest[tuple(voxels[:, axis] // int(block[axis]) - int(corner[axis]) for axis in range(3))]
 
-    nearest = KDTree(course.voxels * grid.spacing).query(tree.trunk.voxels() * np.array(grid.spacing))[1]
-    return {
-        name: tree.trunk.select((nearest >= part.start) & (nearest < part.stop))
-        for name, part in course.segments.items()
-    }
+    limits = sorted({end for part in course.segments.values() for end in (part.start, part.stop)} - {0, count})
+    reach = int(np.linalg.norm(block * voxel_mm)) + _TANGENT_POINTS
+    for limit in limits:
+        near = np.flatnonzero((places >= limit - reach) & (places <= limit + reach))
+        tangent = units(points[min(limit + _TANGENT_POINTS, count - 1)] - points[max(limit - _TANGENT_POINTS, 0)])
+        is_past = (voxels[near] * voxel_mm - points[limit]) @ tangent >= -1e-6
+        places[near] = np.where(is_past, np.maximum(places[near], limit), np.minimum(places[near], limit - 1))
+    parts = course.segments.items()
+    return {name: tree.trunk.select((places >= part.start) & (places < part.stop)) for name, part in parts}

@@ -1,0 +1,201 @@
+"""How plausible a trunk is as an aorta, under every naming of its arms and every way that the patient could lie.
+
+Scores are log odds. Each departure from the table of priors costs as under Student's t, so that one odd measure
+does not outweigh all the others.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import permutations, product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import priors
+from .arms import AIM_MM, Layout
+from .graph import Flags, Floats, units
+from .priors import ILIACS, PRIORS, Link
+from .skeleton import Nodes
+
+NAMES = tuple(PRIORS)
+# Every order and direction of three axes. The first changes nothing.
+_TURNS = np.array(
+    [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
+)
+_DEGREES_OF_FREEDOM = 6.0
+# An arm without a name is usually up to this share of the trunk's radius, with this spread.
+_NAMELESS_WIDTH, _NAMELESS_SPREAD = 0.3, 0.18
+# The cost of two vessels in the wrong order, by more than the error of a place.
+_DISORDER, _PLACE_ERROR_MM = 6.0, 2.0
+# Readings that fall this far behind cannot change a name, and no more than so many are followed.
+_HOPELESS = 9.0
+_MOST_READINGS = 300
+# An aorta with all its intercostal and lumbar arteries has about this many branches.
+MOST_ARMS = 48
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Ways to read one layout as anatomy, one a row.
+
+    Attributes:
+        is_turned: whether the patient lies otherwise than the header says.
+        is_reversed: whether blood flows from the end of the path to its start.
+        arms: the arm that bears each of `NAMES`, or -1.
+    """
+
+    layout: Layout
+    scores: Floats
+    is_turned: Flags
+    is_reversed: Flags
+    arms: Nodes
+
+
+def misfit(deviations: Floats | float) -> Floats:
+    """The cost of lying so many standard deviations off."""
+    cost: Floats = (_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(np.square(deviations) / _DEGREES_OF_FREEDOM)
+    return cost
+
+
+def _turn_cost(cosines: Floats, degrees: Floats | float) -> Floats:
+    return misfit(np.degrees(np.arccos(np.clip(cosines, -1, 1))) / degrees)
+
+
+def readings_of(layout: Layout, score: float, to_ras: Floats, trust: float, to_beat: float) -> Readings:
+    """The best readings of `layout`, whose shape has `score`. `trust` is the log odds of the header's orientation."""
+    frames = _TURNS @ to_ras
+    arms = layout.arms[:MOST_ARMS]
+    origins = np.array([arm.origin for arm in arms], dtype=np.intp)
+    radii = np.array([arm.radius for arm in arms])
+    widths = radii / layout.gauges[origins]
+    nameless = np.square(np.maximum(widths - _NAMELESS_WIDTH, 0) / _NAMELESS_SPREAD) / 2
+
+    # One row for each frame with the flow along the path, then one for each with the flow against it.
+    scores = score - nameless.sum() + np.concatenate([_shape_scores(layout, frames, way) for way in (1, -1)])
+    scores[:: len(frames)] += trust
+    gains = np.concatenate([_gains(layout, frames, way, widths) + nameless for way in (1, -1)])
+    # A last arm, which is -1, stands for a name that is not given.
+    gains = np.concatenate((gains, np.zeros((*gains.shape[:2], 1))), axis=2)
+    hopes = np.cumsum(gains.max(axis=2)[:, ::-1], axis=1)[:, ::-1] - gains.max(axis=2)
+    ceilings = scores + np.maximum(gains, 0).max(axis=1).sum(axis=1) + 0.5 * len(arms)
+    places = np.append(layout.along[origins], 0.0) / layout.scale
+    places = np.stack((places, layout.along[-1] / layout.scale - places))
+    links = _Links(layout.along[-1] / layout.scale, np.log(np.append(radii, 1.0)))
+
+    poses = np.flatnonzero(ceilings >= to_beat - _HOPELESS)
+    scores, chosen = scores[poses], np.empty((len(poses), 0), dtype=np.intp)
+    for step, prior in enumerate(PRIORS.values()):
+        allowed = gains[poses, step] > -_HOPELESS / 2
+        allowed[np.arange(len(poses))[:, None], chosen] = False
+        for other, wanted in ((prior.needs, True), (prior.excludes, False)):
+            if other:
+                allowed &= (chosen[:, NAMES.index(other), None] >= 0) == wanted
+        allowed[:, -1] = True
+        rows, picks = np.nonzero(allowed)
+        poses, chosen, picks = poses[rows], chosen[rows], np.where(picks == len(arms), -1, picks)
+        scores, ways = scores[rows] + gains[poses, step, picks], poses // len(frames)
+        for link in prior.links:
+            others = chosen[:, NAMES.index(link.other)]
+            scores -= links.cost(link, picks, others, places[ways, picks], places[ways, others])
+            if link is prior.links[0]:
+                scores -= prior.absence * links.is_lacking(picks, others, places[ways, others] + link.distance_mm)
+                lacking = links.is_lacking(others, picks, places[ways, picks] - link.distance_mm)
+                scores -= PRIORS[link.other].absence * lacking
+        chosen = np.column_stack((chosen, picks))
+        # An iliac is only known by its twin, and a right carotid by the subclavian that makes up for the innominate.
+        if prior.needs and NAMES[step] in (ILIACS[1], "aberrant_right_subclavian"):
+            scores[(chosen[:, NAMES.index(prior.needs)] >= 0) & (picks < 0)] = -np.inf
+        bounds = np.minimum(scores + hopes[poses, step], ceilings[poses])
+        kept = np.argsort(-bounds - 1e-3 * scores, kind="stable")[:_MOST_READINGS]
+        poses, scores, chosen = poses[kept], scores[kept], chosen[kept]
+    return Readings(layout, scores, poses % len(frames) > 0, poses >= len(frames), chosen)
+
+
+@dataclass(frozen=True)
+class _Links:
+    """Costs that concern two vessels. Places are in an adult's mm from the upstream end."""
+
+    length: float
+    log_radii: Floats
+
+    def cost(self, link: Link, own: Nodes, other: Nodes, own_places: Floats, other_places: Floats) -> Floats:
+        distances = own_places - other_places
+        cost = misfit((distances - link.distance_mm) / link.spread_mm)
+        if link.is_ordered:
+            cost += _DISORDER * (distances * np.sign(link.distance_mm) < -_PLACE_ERROR_MM)
+        if link.width:
+            cost += misfit(
+                (self.log_radii[own] - self.log_radii[other] - np.log(link.width)) / priors.LINKED_WIDTH_SPREAD
+            )
+        # A usual fit costs a half, and should not count against naming both.
+        return np.where((own >= 0) & (other >= 0), cost - 0.5, 0.0)
+
+    def is_lacking(self, own: Nodes, other: Nodes, expected: Floats) -> NDArray[np.bool_]:
+        return (own < 0) & (other >= 0) & (expected > 0) & (expected < self.length)
+
+
+def _gains(layout: Layout, frames: Floats, way: int, widths: Floats) -> Floats:
+    """The log odds of each name for each arm by itself: frames × names × arms."""
+    arms, table = layout.arms[: len(widths)], PRIORS.values()
+    if not arms:
+        return np.zeros((len(frames), len(NAMES), 0))
+    origins = np.array([arm.origin for arm in arms])
+    places, reach = layout.along[origins], 1.5 * layout.gauges[origins]
+    flows = way * units(_points_at(layout, places + reach) - _points_at(layout, places - reach))
+    lengths = np.array([arm.length for arm in arms]) / layout.scale
+
+    def cosines(expected: Floats, found: Floats) -> Floats:
+        products: Floats = np.einsum("nai,fai->fna", units(expected), found @ frames.transpose(0, 2, 1))
+        return products
+
+    def column(field: str) -> Floats:
+        return np.array([getattr(prior, field) for prior in table], dtype=np.float64)[:, None]
+
+    # A stub still points the way that it left.
+    shown = np.minimum(lengths / AIM_MM, 1)[:, None]
+    sides = np.broadcast_to(column("side"), (len(NAMES), len(arms), 3))
+    gains = (
+        column("odds")
+        - misfit(np.log(widths / column("width")) / priors.WIDTH_SPREAD)
+        - _turn_cost(cosines(np.broadcast_to(column("flow"), sides.shape), flows), priors.FLOW_DEGREES)
+        - _turn_cost(cosines(sides, np.array([arm.side for arm in arms])), priors.SIDE_DEGREES)
+        - _turn_cost(
+            cosines(sides * (1 - shown) + column("aim") * shown, np.array([arm.aim for arm in arms])),
+            column("aim_degrees"),
+        )
+    )
+    to_end = layout.along[-1] - places if way > 0 else places
+    possible = (lengths >= column("least_mm")) & (~np.isin(NAMES, ILIACS)[:, None] | (to_end <= reach))
+    return np.where(possible, gains, -np.inf)
+
+
+def _points_at(layout: Layout, places: Floats) -> Floats:
+    return np.stack([np.interp(places, layout.along, column) for column in layout.points.T], axis=-1)
+
+
+def _shape_scores(layout: Layout, frames: Floats, way: int) -> Floats:
+    """For each frame, how well the trunk's own course fits: it may rise to an arch, and then it descends."""
+    calibre = float(np.median(layout.gauges))
+    points = _points_at(layout, np.linspace(0, layout.along[-1], 48)[::way]) @ frames.transpose(0, 2, 1)
+    rows, heights = np.arange(len(frames)), points[..., 2]
+    tops = heights.argmax(axis=1)
+    rises, falls = heights[rows, tops] - heights[:, 0], heights[rows, tops] - heights[:, -1]
+    # The two limbs of the arch, at the lowest height that both reach.
+    off_level = np.abs(heights - np.maximum(heights[:, :1], heights[:, -1:]))
+    is_before = np.arange(48) < tops[:, None]
+    limbs = [points[rows, np.where(limb, off_level, np.inf).argmin(axis=1)] for limb in (is_before, ~is_before)]
+    arch = priors.ARCH_ODDS - _turn_cost(
+        units(limbs[1] - limbs[0]) @ units(np.array(priors.ARCH_DIRECTION)), priors.ARCH_DEGREES
+    )
+    scores = np.where(np.minimum(rises, falls) > calibre, arch, 0.0)
+    scores -= misfit(np.maximum(rises / (priors.ASCENDING_MM * layout.scale) - 1, 0) / 0.2)
+    # Only a trunk longer than an arch must end by descending.
+    if layout.along[-1] > priors.ASCENDING_MM * layout.scale:
+        descent = units(points[:, -1] - points[:, 32]) @ units(np.array(priors.DESCENT_DIRECTION))
+        scores -= _turn_cost(descent, priors.FLOW_DEGREES)
+    # The aorta narrows downstream.
+    upper, _, lower = (
+        np.quantile(third, 0.3) for third in np.array_split(np.repeat(layout.tree.radii[layout.path[::way]], 3), 3)
+    )
+    return scores + np.clip(np.log(upper / lower) / priors.WIDTH_SPREAD, -1.5, 1.5)

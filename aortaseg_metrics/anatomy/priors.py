@@ -1,0 +1,120 @@
+"""What is usual in an aorta: the one table from which the trunk's course and the vessels' names are judged.
+
+Directions are (right, anterior, superior), and lengths an average adult's in mm. The widths and distances of the
+arch vessels, the places of the visceral arteries and how common each variant is are this project's settings, taken
+from the abstracts of anatomical studies. The spreads are wider than theirs, to allow for the error of measuring a mask.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+Direction = tuple[float, float, float]
+
+
+class Link(NamedTuple):
+    """Where a vessel leaves, relative to one that stands earlier in the table.
+
+    Attributes:
+        distance_mm: downstream of the other.
+        spread_mm: the standard deviation of that.
+        is_ordered: whether it is never on the other side of it.
+        width: its radius over the other's, where that tells them apart.
+    """
+
+    other: str
+    distance_mm: float
+    spread_mm: float
+    is_ordered: bool = True
+    width: float | None = None
+
+
+class Prior(NamedTuple):
+    """One vessel.
+
+    Attributes:
+        odds: the log odds that an arm which fits perfectly is this vessel, and not one without a name.
+        width: its radius over the trunk's.
+        flow: the trunk's direction where it leaves.
+        side: the direction in which it leaves.
+        aim: the direction from its origin to where it is 70 mm further on.
+        aim_degrees: the spread of that.
+        links: the first is to its usual companion.
+        absence: the log odds against a mask that shows its companion and its place, and lacks it.
+        needs: a vessel without which it has no name.
+        excludes: a vessel that it takes the place of.
+        least_mm: a shorter stub cannot be told from a lumbar or intercostal artery.
+    """
+
+    odds: float
+    width: float
+    flow: Direction
+    side: Direction
+    aim: Direction
+    aim_degrees: float
+    links: tuple[Link, ...] = ()
+    absence: float = 0.0
+    needs: str | None = None
+    excludes: str | None = None
+    least_mm: float = 0.0
+
+
+# Standard deviations: of a direction in degrees, and of the logarithm of a ratio of radii.
+FLOW_DEGREES = 28.0
+SIDE_DEGREES = 28.0
+WIDTH_SPREAD = 0.38
+LINKED_WIDTH_SPREAD = 0.28
+
+_DOWN: Direction = (0.05, 0.2, -1.0)
+_ROOT: Direction = (0.45, 0.1, 0.9)
+ILIACS = ("left_common_iliac", "right_common_iliac")
+
+# fmt: off
+PRIORS: dict[str, Prior] = {
+    "left_common_iliac": Prior(7.5, 0.65, (0, 0.05, -1), (-0.45, -0.05, -0.9), (-0.42, -0.3, -0.85), 20),
+    "right_common_iliac": Prior(7.5, 0.65, (0, 0.05, -1), (0.45, 0, -0.9), (0.42, -0.25, -0.85), 20,
+        (Link("left_common_iliac", 0, 20, False, 1.0),), needs="left_common_iliac"),
+    "innominate": Prior(7.5, 0.45, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.35, 0, 0.95), 25,
+        (Link("left_common_iliac", -430, 110),), absence=3.0),
+    "right_common_carotid": Prior(3.0, 0.28, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.3, 0, 0.95), 25,
+        excludes="innominate"),
+    "left_subclavian": Prior(7.5, 0.36, (-0.4, -0.9, 0.15), (-0.15, -0.05, 1), (-0.35, -0.05, 0.95), 25,
+        (Link("innominate", 28, 12, width=0.75), Link("right_common_carotid", 22, 12)), absence=3.5),
+    "left_common_carotid": Prior(7.0, 0.28, (-0.5, -0.75, 0.45), (-0.05, 0.2, 1), (-0.15, 0.05, 1), 25,
+        (Link("innominate", 12, 8, width=0.62), Link("left_subclavian", -16, 9, width=0.82),
+         Link("right_common_carotid", 8, 8, width=1.0)), absence=1.0),
+    "left_vertebral": Prior(5.0, 0.16, (-0.45, -0.85, 0.3), (-0.1, 0, 1), (-0.15, -0.05, 1), 25,
+        (Link("left_subclavian", -7, 7, False, 0.45), Link("left_common_carotid", 10, 8), Link("innominate", 22, 12)),
+        needs="left_subclavian"),
+    "aberrant_right_subclavian": Prior(6.0, 0.42, (-0.3, -0.9, -0.2), (0.5, -0.5, 0.6), (0.7, 0, 0.7), 25,
+        (Link("left_subclavian", 12, 10),), needs="right_common_carotid"),
+    "left_coronary": Prior(4.5, 0.14, _ROOT, (-0.8, -0.5, 0.2), (-0.9, 0.1, -0.3), 35,
+        (Link("innominate", -70, 20),)),
+    "right_coronary": Prior(4.5, 0.13, _ROOT, (0.3, 0.95, 0), (0.55, 0.5, -0.65), 35,
+        (Link("left_coronary", 0, 12, False), Link("innominate", -70, 20))),
+    "sma": Prior(7.0, 0.33, _DOWN, (0, 0.95, -0.15), (0.05, 0.6, -0.8), 25,
+        (Link("left_common_iliac", -120, 35), Link("left_subclavian", 260, 65)), absence=2.5),
+    "coeliac": Prior(7.0, 0.31, _DOWN, (-0.2, 0.95, 0.05), (-0.1, 1, 0.05), 45,
+        (Link("sma", -17, 9), Link("left_common_iliac", -137, 38), Link("left_subclavian", 243, 65)), absence=2.0),
+    "left_renal": Prior(7.0, 0.26, _DOWN, (-1, 0.05, -0.05), (-0.9, -0.3, -0.2), 25,
+        (Link("sma", 14, 13, False), Link("coeliac", 31, 16), Link("left_common_iliac", -105, 32),
+         Link("left_subclavian", 275, 70)), absence=1.0),
+    "right_renal": Prior(7.0, 0.26, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.2, -0.3), 25,
+        (Link("left_renal", -2, 12, False), Link("sma", 12, 13, False), Link("coeliac", 29, 16),
+         Link("left_common_iliac", -107, 32), Link("left_subclavian", 275, 70)), absence=1.0),
+    "left_accessory_renal": Prior(4.5, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
+        (Link("left_renal", 8, 30, False, 0.6),), needs="left_renal", least_mm=20),
+    "right_accessory_renal": Prior(4.5, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
+        (Link("right_renal", 8, 30, False, 0.6),), needs="right_renal", least_mm=20),
+    "ima": Prior(6.0, 0.2, _DOWN, (-0.5, 0.8, -0.25), (-0.35, 0.25, -0.9), 25,
+        (Link("left_common_iliac", -42, 16), Link("sma", 80, 25), Link("left_renal", 65, 25))),
+}
+# fmt: on
+
+# The arch, from the ascending aorta to the descending at the same height, and how high the ascending aorta rises.
+ARCH_DIRECTION: Direction = (-0.5, -0.85, 0.0)
+ARCH_DEGREES = 22.0
+ARCH_ODDS = 4.0
+ASCENDING_MM = 100.0
+# The aorta below the arch.
+DESCENT_DIRECTION = _DOWN
