@@ -54,8 +54,9 @@ def test_an_overflow_would_be_noticed(tmp_path):
 
 
 def test_23_labels_take_one_line_each_in_one_float():
-    latex = main_table(labelled(), ["dice", "hd95", "assd"]).latex()
-    assert latex.count(r"\begin{table*}") == latex.count(r"\toprule") == 1
+    latex = main_table(labelled()).latex()
+    assert latex.count(r"\begin{table*}") == 1
+    assert latex.count(r"left\_renal") == main_table(labelled(), spread="iqr").latex(500).count(r"left\_renal") == 1
     lines = latex.partition("\\midrule\n")[2].partition("\n\\bottomrule")[0].splitlines()
     assert len(lines) == 24
     assert all(line.count(r"\\") == 1 for line in lines)

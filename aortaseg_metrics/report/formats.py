@@ -10,7 +10,7 @@ from pathlib import Path
 from ..config.catalogue import metric_named
 from ..errors import InputError
 from ..results.writing import write_whole
-from .latex import latex_table
+from .latex import ARTICLE_WIDTH_PT, latex_table
 
 NO_VALUE = "–"
 _DECIMALS = {"mm": 2, "mL": 2, "voxels": 0}
@@ -90,9 +90,9 @@ class Table:
         rows.insert(1, [":--", *["--:"] * (len(self.header) - 1)])
         return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{markdown_text(self.caption)}\n"
 
-    def latex(self) -> str:
-        """One or more floats that fit the page. Comments at the top name the packages that they need."""
-        return latex_table(self.header, self.rows, self.caption)
+    def latex(self, width_pt: float = ARTICLE_WIDTH_PT) -> str:
+        """One or more floats for a text of this width. Comments at the top name the packages that they need."""
+        return latex_table(self.header, self.rows, self.caption, width_pt)
 
     def __str__(self) -> str:
         rows = [[cell.replace("\n", " ") for cell in row] for row in (self.header, *self.rows)]

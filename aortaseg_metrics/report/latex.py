@@ -39,11 +39,11 @@ _OTHER_SCRIPTS = r"""% In pdfLaTeX, Chinese needs \usepackage{CJKutf8}. Other sc
 """
 
 # The text width of the article class, which is about the narrowest that journals use.
-_PAGE_WIDTH_PT = 345
+ARTICLE_WIDTH_PT = 345
 # Lines of a table on one page. A line of the caption counts as one and a half.
 _PAGE_LINES = 52
 _CAPTION_LINE = 65
-_GAP_PT = 4
+_GAP_RANGE_PT = (4, 12)
 _FONT_SIZES_PT = (8, 7)
 _WIDEST_CELL_EM = 15
 # Computer Modern at 7 pt, rounded up. It is wider than its larger sizes, and than Times.
@@ -68,25 +68,24 @@ def latex_paragraph(text: str) -> str:
     return _with_scripts(f"\\begin{{sloppypar}}\n{_escaped(text)}\n\\end{{sloppypar}}\n")
 
 
-def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], caption: str) -> str:
+def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], caption: str, width_pt: float) -> str:
     """One float if it fits a page. Else its columns are stacked in blocks, and its rows go on in further floats."""
     rows = [[cell.replace(" ± ", "±") for cell in row] for row in rows]
-    widths = [_column_width(title, cells) for title, *cells in zip(header, *rows, strict=True)]
-    size = min(_FONT_SIZES_PT, key=lambda size: len(_blocks(widths, size)))
     room = max(_PAGE_LINES // 2, _PAGE_LINES - math.ceil(1.5 * len(caption) / _CAPTION_LINE))
+    by_size = {size: list(_tabulars(header, rows, size, width_pt, room)) for size in _FONT_SIZES_PT}
+    size = min(by_size, key=lambda size: sum(height for _, height in by_size[size]))
     pages: list[list[str]] = [[]]
     left = room
-    for columns in _blocks(widths, size):
-        for tabular, height in _tabulars(header, rows, widths, columns, room):
-            if height > left and pages[-1]:
-                pages.append([])
-                left = room
-            pages[-1].append(tabular)
-            left -= height
+    for tabular, height in by_size[size]:
+        if height > left and pages[-1]:
+            pages.append([])
+            left = room
+        pages[-1].append(tabular)
+        left -= height
     floats = [
         "\\begin{table*}\n\\centering\n"
         + (f"\\caption{{{_escaped(caption)}}}\n" if number == 0 else "\\addtocounter{table}{-1}\\caption{Continued.}\n")
-        + f"\\fontsize{{{size}}}{{{size + 1.5}}}\\selectfont\\setlength{{\\tabcolsep}}{{{_GAP_PT / 2:g}pt}}\n"
+        + f"\\medskip\\fontsize{{{size}}}{{{size + 1.5}}}\\selectfont\n"
         + "\n\\par\\medskip\n".join(tabulars)
         + "\n\\end{table*}\n"
         for number, tabulars in enumerate(pages)
@@ -94,45 +93,50 @@ def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], caption: s
     return "% Needs \\usepackage{booktabs}.\n" + _with_scripts("".join(floats))
 
 
-def _column_width(title: str, cells: Sequence[str]) -> float:
-    """In em. A heading wraps between its words, and only a very long cell wraps at all."""
-    return min(_WIDEST_CELL_EM, max(map(_width_em, [*title.split(), *cells]), default=0))
-
-
-def _blocks(widths: Sequence[float], size: int) -> list[list[int]]:
-    """The columns that stand side by side. Each block starts with the first column, which names the rows."""
-    blocks = [[0]]
-    for column in range(1, len(widths)):
-        if sum(widths[each] for each in (*blocks[-1], column)) * size + len(blocks[-1]) * _GAP_PT > _PAGE_WIDTH_PT:
-            blocks.append([0])
-        blocks[-1].append(column)
-    return blocks
-
-
 def _tabulars(
-    header: Sequence[str], rows: Sequence[Sequence[str]], widths: Sequence[float], columns: Sequence[int], room: int
+    header: Sequence[str], rows: Sequence[Sequence[str]], size: int, width_pt: float, room: int
 ) -> Iterator[tuple[str, int]]:
-    """One block of columns, in pieces of at most `room` lines, each with its height."""
+    """Each block of columns, in pieces of at most `room` lines, each with its height."""
+    # A heading wraps between its words, and only a very long cell wraps at all.
+    widths = [
+        min(_WIDEST_CELL_EM, max(map(_width_em, [*title.split(), *cells]), default=0))
+        for title, *cells in zip(header, *rows, strict=True)
+    ]
 
-    def line(row: Sequence[str], align: str) -> tuple[str, int]:
+    def line(row: Sequence[str], columns: Sequence[int], align: str) -> tuple[str, int]:
         cells = [wrapped(row[column], widths[column], _width_em) for column in columns]
         stacked = [_stacked(cell, align, "r" if place else "l") for place, cell in enumerate(cells)]
         return " & ".join(stacked) + r" \\", max(map(len, cells))
 
-    headings, heading_height = line(header, "b")
-    top = [rf"\begin{{tabular}}{{@{{}}l{'r' * (len(columns) - 1)}@{{}}}}", r"\toprule", headings, r"\midrule"]
-    pieces: list[list[str]] = [[]]
-    heights = [heading_height + 2]  # The rules and the gap below take two lines.
-    for row in rows:
-        if any(row[column] for column in columns[1:]):
-            text, height = line(row, "t")
+    for columns, gap_pt in _blocks([size * width for width in widths], width_pt):
+        headings, heading_height = line(header, columns, "b")
+        start = rf"\setlength{{\tabcolsep}}{{{gap_pt / 2:g}pt}}\begin{{tabular}}{{@{{}}l{'r' * len(columns[1:])}@{{}}}}"
+        pieces: list[list[str]] = [[]]
+        heights = [heading_height + 2]  # The rules and the gap below take two lines.
+        for text, height in (line(row, columns, "t") for row in rows if any(row[each] for each in columns[1:])):
             if heights[-1] + height > room:
                 pieces.append([])
                 heights.append(heading_height + 2)
             pieces[-1].append(text)
             heights[-1] += height
-    for piece, height in zip(pieces, heights, strict=True):
-        yield "\n".join([*top, *piece, r"\bottomrule", r"\end{tabular}"]), height
+        for piece, height in zip(pieces, heights, strict=True):
+            lines = [start, r"\toprule", headings, r"\midrule", *piece, r"\bottomrule", r"\end{tabular}"]
+            yield "\n".join(lines), height
+
+
+def _blocks(widths_pt: Sequence[float], width_pt: float) -> list[tuple[list[int], float]]:
+    """The columns that stand side by side, and the gap between them. Each block starts with the rows' names."""
+
+    def gap_pt(columns: Sequence[int]) -> float:
+        return (width_pt - sum(widths_pt[each] for each in columns)) // max(1, len(columns) - 1)
+
+    narrowest, widest = _GAP_RANGE_PT
+    blocks = [[0]]
+    for column in range(1, len(widths_pt)):
+        if len(blocks[-1]) > 1 and gap_pt([*blocks[-1], column]) < narrowest:
+            blocks.append([0])
+        blocks[-1].append(column)
+    return [(columns, min(widest, max(narrowest, gap_pt(columns)))) for columns in blocks]
 
 
 def _stacked(lines: Sequence[str], align: str, side: str) -> str:

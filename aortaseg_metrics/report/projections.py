@@ -85,7 +85,7 @@ def distance_panel(exhibit: Exhibit) -> Panel | None:
         unmeasured |= bool((pixels == 1).any())
         x, y = view.place(voxel)
         drawings.append(drawing_of(view, scale, pixels, palette, rings=[(scale * x, scale * y)]))
-    note = f"The largest on each ray. Ringed: the worst, {number(largest_mm, 'hd')} mm."
+    note = f"Largest on each ray. Ringed: the worst, {number(largest_mm, 'hd')} mm."
     key = {"no distance": GREY} if unmeasured else {}
     return Panel("Where the distances lie", [*drawings, _colour_bar(shades, darkest_mm)], key, note)
 

@@ -116,7 +116,8 @@ def _draw_curve(
         # The first epochs are hundreds of mm off, and the last ones differ by tenths.
         axes.set_yscale("symlog", linthresh=1)
         axes.set_yticks(_TICKS_MM, map(str, _TICKS_MM))
-        axes.set_ylim(0, 1.3 * max([1, *filter(math.isfinite, values)]))
+        finite = list(filter(math.isfinite, values)) or [0]
+        axes.set_ylim(max([0, *(mm for mm in _TICKS_MM if mm < min(finite))]), 1.3 * max(1, *finite))
     for (words, validation), (colour, style) in zip(chosen.items(), _MARKS, strict=False):
         axes.axvline(validation[axis], color=colour, linestyle=style, label=words)
     if legend and chosen:
