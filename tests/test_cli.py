@@ -12,6 +12,7 @@ import pytest
 from aortaseg_metrics import CATALOGUE, split_branches
 from aortaseg_metrics.anatomy.label_map import NAMED_LABELS
 from aortaseg_metrics.cli import main
+from aortaseg_metrics.config.presets import PRESETS
 from aortaseg_metrics.io import progress
 from aortaseg_metrics.phantoms import make_phantom
 
@@ -131,7 +132,8 @@ def test_branches_converts_a_folder_in_one_numbering(tmp_path, run):
     masks, out = {}, tmp_path / "named"
     for seed in (1, 2):
         phantom = make_phantom(seed, spacing=(2.0, 2.0, 2.5), field_of_view="abdomen")
-        masks[f"s{seed}"] = mask = phantom.mask.astype(np.uint8)
+        mask = phantom.mask.astype(np.uint8)
+        masks[f"s{seed}"] = mask, phantom.labels
         mask[0, 0, 0] = mask[-1, 0, 0] = 1
         save(tmp_path / "masks" / f"s{seed}_label.mha", mask, phantom.affine)
     save(tmp_path / "masks" / "s3.nii", blocks() * 0)
@@ -141,12 +143,16 @@ def test_branches_converts_a_folder_in_one_numbering(tmp_path, run):
     numbers = json.loads((out / "labels.json").read_text())["labels"]
     table = pd.read_csv(out / "vessels.csv")
     assert numbers == dict(NAMED_LABELS)
-    for name, mask in masks.items():
+    for name, (mask, labels) in masks.items():
         written, rows = np.asarray(nib.load(out / f"{name}.nii.gz").dataobj), table[table.case == name]
         np.testing.assert_array_equal(written > 0, mask)
         assert list(rows.label) == [numbers.get(vessel, numbers["unnamed"]) for vessel in rows.vessel]
         volumes = rows.groupby("label").volume_ml.sum()
         np.testing.assert_allclose(volumes, np.bincount(written.ravel())[volumes.index] / 100)
+        for vessel in ("sma", "left_renal", "right_renal"):
+            assert (
+                np.bincount(written[labels == PRESETS["aortaseg24"]["structures"][vessel]]).argmax() == numbers[vessel]
+            )
         assert (out / "pictures" / f"{name}.png").exists()
     assert run("branches", tmp_path / "masks" / "s2_label.mha", "--named", "--out", tmp_path)[0] == 0
     assert (tmp_path / "s2_branches.nii.gz").read_bytes() == (out / "s2.nii.gz").read_bytes()

@@ -192,6 +192,11 @@ def test_probability_files_score_as_arrays_do(tmp_path, ref, channels):
     results = score(save(tmp_path / "p.nii", np.asarray(turned.dataobj), turned.affine), ref, **settings)
     expected = evaluate_case(np.moveaxis(soft, -1, 0), blocks(), affine=AFFINE, **settings)
     assert results.means == pytest.approx(expected.means)
+    assert (
+        results.records[0].provenance
+        == expected.records[0].provenance
+        == ({"thresholded": True} if channels == 1 else {})
+    )
     assert results.means["soft_dice"] != results.means["dice"]
 
 

@@ -31,6 +31,12 @@ class Prediction(NamedTuple):
     masks: Masks
     diverged: bool = False
     soft: SoftSum | None = None
+    thresholded: bool = False
+
+    @property
+    def provenance(self) -> dict[str, bool]:
+        """For `Case.provenance`: whether another `threshold` would give other masks."""
+        return {"thresholded": True} if self.thresholded else {}
 
 
 def read_reference(channels: Voxels, config: EvalConfig) -> Reference:
@@ -144,7 +150,7 @@ def _binary_channels(channels: Voxels) -> list[Mask]:
 def _thresholded(channels: Voxels, config: EvalConfig) -> Prediction:
     logits, keys = config.prediction.endswith("logits"), _keys(len(channels), config, "prediction")
     masks = _keyed(keys, [mask_above(channel, config.threshold, logits=logits) for channel in channels])
-    return Prediction(masks, soft=Probabilities(channels, keys, logits, exclusive=False).sum)
+    return Prediction(masks, soft=Probabilities(channels, keys, logits, exclusive=False).sum, thresholded=True)
 
 
 def _largest_channel(channels: Voxels, reference: Reference, config: EvalConfig) -> Prediction:

@@ -52,11 +52,10 @@ class Sample:
                 arrays = [transposed(each, (0, *(axis + 1 for axis in axes))) for each in arrays]
             grid = self._grid(axes)
             reference = read_reference(arrays[1], config)
-            masks, diverged, soft = read_prediction(arrays[0], reference, config)
+            found = read_prediction(arrays[0], reference, config)
             source = "given by the caller" if self.spacing else "the reference's affine" if grid.array_spacing else ""
-            case = Case(
-                self.name, masks, reference.masks, grid, diverged, soft, source, provenance=self._provenance(grid)
-            )
+            masks, provenance = (found.masks, reference.masks), self._provenance(grid) | found.provenance
+            case = Case(self.name, *masks, grid, found.diverged, found.soft, source, provenance=provenance)
             if self.turn and tuple(self.prediction.shape[1:]) == grid.array_shape:
                 _refuse_a_turn_already_made(case, self.turn)
         return case

@@ -101,7 +101,18 @@ class OpenCase:
                 found = self._whole_prediction(labels | parts)
                 self._check_labels_meet(found.masks, reference.masks)
             masks, notes = (found.masks, reference.masks), self._notes()
-            yield Case(files.name, *masks, grid, found.diverged, found.soft, source, files.groups, image, notes)
+            yield Case(
+                files.name,
+                *masks,
+                grid,
+                found.diverged,
+                found.soft,
+                source,
+                files.groups,
+                image,
+                notes,
+                found.provenance,
+            )
 
     def _assign_keys(self) -> None:
         true, predicted, config = self._reference, self._prediction, self._config
@@ -148,23 +159,21 @@ class OpenCase:
     ) -> Prediction:
         (channels, covered), side = voxels, self._prediction
         own = config.model_copy(update={"channels": "labels"}) if side.is_folder else config
-        masks, diverged, soft = read_prediction(channels, reference, own)
+        masks, diverged, soft, thresholded = read_prediction(channels, reference, own)
         if covered is not None:
             masks, soft = {key: mask & covered for key, mask in masks.items()}, soft and _restricted(soft, covered)
-        return Prediction(side.of_structure(masks, header) if side.is_folder else masks, diverged, soft)
+        return Prediction(side.of_structure(masks, header) if side.is_folder else masks, diverged, soft, thresholded)
 
     def _whole_prediction(self, parts: Mapping[Header, Prediction]) -> Prediction:
         side = self._prediction
         if any(part.diverged for part in parts.values()):
             return Prediction({}, diverged=True)
-        masks, softs = (
-            joined(part.masks for part in parts.values()),
-            [part.soft for part in parts.values() if part.soft],
-        )
-        if not (side.is_folder and softs):
-            return Prediction(masks, soft=softs[0] if softs else None)
-        files = [([*side.keys_of(header)], part) for header, part in parts.items()]
-        return Prediction(masks, soft=_sum_over_files(files, side.wanted))
+        if not side.is_folder:
+            return next(iter(parts.values()), Prediction({}))
+        files = [(side.keys_of(header), part) for header, part in parts.items()]
+        soft = _sum_over_files(files, side.wanted) if any(part.soft for _, part in files) else None
+        thresholded = any(part.thresholded for _, part in files)
+        return Prediction(joined(part.masks for _, part in files), soft=soft, thresholded=thresholded)
 
     def _placed(self, masks: Masks, header: Header) -> Masks:
         if place := placement(header, self.target):
