@@ -40,6 +40,8 @@ _JUMP_MM = 10.0
 _FLARE_RADII = 0.2
 # A section is left out when more of its outline than this is hidden by branches, or lies on the image's edge.
 _MOST_HIDDEN, _MOST_CUT = 0.75, 0.2
+# At an end, this much already shows that the trunk is parting into the iliacs.
+_FORK_HIDDEN = 0.15
 # The share of its length that one ray, or the average ray, would lose by the vessel's end if it went on shortening.
 _CUT_LOSS, _DOME_LOSS = 0.6, 0.1
 
@@ -74,6 +76,8 @@ class Profile:
 
 def profile_of(tree: Tree, grid: Grid) -> Profile | None:
     """None for a mask that is no vessel, or too short for one whole section."""
+    from scipy.spatial import KDTree
+
     course = tree.course
     if course is None:
         return None
@@ -93,9 +97,9 @@ def profile_of(tree: Tree, grid: Grid) -> Profile | None:
     distances, names = lengths_along(centreline), np.full(len(rough), UNNAMED_SEGMENT, object)
     for name, part in course.segments.items():
         names[part] = name
-    apart = np.linalg.norm(centreline[:, None] - rough, axis=2)
-    segments = names[np.maximum.accumulate(apart.argmin(axis=1))].astype(str)
-    origins = {name: float(distances[apart[:, point].argmin()]) for name, point in course.origins.items()}
+    on_course = np.maximum.accumulate(KDTree(rough).query(centreline)[1])
+    segments = names[on_course].astype(str)
+    origins = {name: float(distances[on_course[:-1].searchsorted(at)]) for name, at in course.origins.items()}
     planes = planes[whole]
     sections = planes.measure(trunk.caster)
     return Profile(centreline, distances, segments, whole, planes, sections, origins, branches | tree.unassigned)
@@ -185,7 +189,7 @@ class _Trunk:
         # A flat cut at up to 70°, a rounded end, and the fork of the iliacs.
         cut = leading(((losses > _CUT_LOSS).mean(axis=1) > 0.05) & (in_radii < 3))
         dome = leading((losses.mean(axis=1) > _DOME_LOSS) & (in_radii < 1))
-        fork = leading((at_branch[:-ahead].mean(axis=1) > _MOST_HIDDEN / 2) & (in_radii < 1))
+        fork = leading((at_branch[:-ahead].mean(axis=1) > _FORK_HIDDEN) & (in_radii < 2))
         return max(cut + ahead * (cut > ahead), dome, fork)
 
 
@@ -225,17 +229,17 @@ def _roundness(outline: Floats) -> Floats:
 
 def _limits(points: Floats, normals: Floats, radii: Floats, directions: Floats) -> Floats:
     """Where each ray comes nearer, in radii, to another limb of the vessel than to its own start."""
+    from scipy.spatial import KDTree
+
     limits = np.full(directions.shape[:2], LONGEST_RAY_MM)
-    others = np.arange(0, len(points), 3)
-    offsets = points[others] - points[:, None]
-    apart = np.linalg.norm(offsets, axis=2)
-    along = np.abs(others - np.arange(len(points))[:, None]) * STEP_MM
+    pairs = KDTree(points).sparse_distance_matrix(KDTree(points[::3]), 4 * radii.max(), output_type="ndarray")
+    own, other, apart = pairs["i"], 3 * pairs["j"], pairs["v"]
     # Another limb has turned by 60°, or is reached by a detour.
-    turned = (normals @ normals[others].T < 0.5) | (along > 1.3 * apart)
-    own, other = np.nonzero(turned & (apart < 2 * (radii[:, None] + radii[others])))
-    towards = (directions[own] @ offsets[own, other, :, None])[..., 0]
-    squared = apart[own, other, None] ** 2
-    discriminants = towards**2 - squared * (1 - (radii[others[other]] / radii[own])[:, None] ** 2)
+    turned = ((normals[own] * normals[other]).sum(axis=1) < 0.5) | (np.abs(own - other) * STEP_MM > 1.3 * apart)
+    own, other, apart = (each[turned & (apart < 2 * (radii[own] + radii[other]))] for each in (own, other, apart))
+    towards = (directions[own] @ (points[other] - points[own])[..., None])[..., 0]
+    squared = apart[:, None] ** 2
+    discriminants = towards**2 - squared * (1 - (radii[other] / radii[own])[:, None] ** 2)
     divisors = np.where(discriminants >= 0, towards + np.sqrt(np.abs(discriminants)), 0)
     np.minimum.at(limits, own, squared / np.maximum(divisors, 1e-9))
     # In a sharp bend the limbs meet within the vessel's own width.

@@ -87,7 +87,8 @@ class RayCaster:
             _follow(rows.runs, rows.row_starts, rows.box, edge_mm, *(each[part] for each in fans))
 
         parallel_map(follow, spans(shape[0], _RAYS_PER_TASK // shape[1]))
-        return reach
+        # The last digits depend on the masks' order in memory, and fitting a centreline would magnify them.
+        return Reach(reach.radii.round(7), reach.solidity)
 
 
 @kernel

@@ -81,10 +81,9 @@ class Planes:
         for recast in range(_MOST_RECASTS + 1):
             axes, known = self.axes[pending], self.radii[pending]
             found, solidity[pending] = caster.cast(starts[pending], fans(axes, rays), self.limits[pending], known)
-            hidden = self.hidden[pending]
-            radii[pending] = outlines(found, hidden | _stumps(found - known, hidden))
-            # Rays that miss the mask are no notches while the start is still outside it.
-            shifts = centroids(np.where(found > 0, radii[pending], found), axes) - expected[pending]
+            hidden, walls = self.hidden[pending], _without_notches(found)
+            radii[pending] = _bridged(walls, hidden | _stumps(walls - known, hidden))
+            shifts = centroids(radii[pending], axes) - expected[pending]
             off_centre = (np.linalg.norm(shifts, axis=1) > _OFF_CENTRE_MM) & found.any(axis=1)
             if recast == _MOST_RECASTS or not off_centre.any():
                 break
@@ -131,9 +130,15 @@ def centroids(radii: Floats, axes: Floats) -> Floats:
 
 def outlines(radii: Floats, hidden: Flags) -> Floats:
     """The rays' lengths, with the hidden ones and the notch of a flap bridged."""
-    radii = _bridged(radii, hidden)
-    closed = -_opened(-radii, _WIDEST_SPIKE / 2)
-    return np.where(closed - radii > _LEAST_SPIKE_MM, closed, radii)
+    return _bridged(_without_notches(radii), hidden)
+
+
+def _without_notches(radii: Floats) -> Floats:
+    """A flap notches the outline where it meets the wall. From a start within the flap, a wider arc finds no wall."""
+    wide = -_opened(-radii, 2 * _WIDEST_SPIKE)
+    radii = np.where(radii < wide / 4, np.minimum(wide, np.median(radii, axis=1, keepdims=True)), radii)
+    narrow = -_opened(-radii, _WIDEST_SPIKE)
+    return np.where(narrow - radii > _LEAST_SPIKE_MM, narrow, radii)
 
 
 def _bridged(radii: Floats, hidden: Flags) -> Floats:
@@ -181,11 +186,14 @@ def _without_staircase(radii: Floats, starts: Floats, axes: Floats, grid: Grid) 
         for own, other in itertools.permutations((slice(apart, None), slice(-apart))):
             totals[own] += weight[:, None] * radii[other]
             weights[own] += weight
+    waves = np.fft.rfft(totals / weights[:, None])
     # A round wall stays in one layer of voxels over an angle that goes with the root of the layer over the radius.
     layer_mm = np.sqrt(((axes * voxel_mm) ** 2).sum(axis=(1, 2)) - voxel_mm.min() ** 2)
     angles = np.sqrt(layer_mm / np.maximum(radii.mean(axis=1), layer_mm)) / 2
-    gains = 1 / (1 + (angles[:, None] * np.arange(rays // 2 + 1)) ** 4)
-    return np.fft.irfft(np.fft.rfft(totals / weights[:, None]) * gains, rays)
+    # An outline that is round to within a quarter of a layer is smoothed up to twice as widely.
+    unround_mm = np.sqrt(2) * np.linalg.norm(waves[:, 2:], axis=1) / rays
+    angles *= 1 + 1 / (1 + (4 * unround_mm / layer_mm) ** 4)
+    return np.fft.irfft(waves / (1 + (angles[:, None] * np.arange(rays // 2 + 1)) ** 4), rays)
 
 
 def _longest_chords(radii: Floats) -> Floats:
