@@ -88,6 +88,24 @@ def saccular(radius=11.0, sac_mm=11.0, offset_mm=10.0, tilt_degrees=0.0):
     )
 
 
+def branched(branch_mm=6.0, degrees=90.0, length_mm=35.0, height_mm=0.0, tilt_degrees=10.0):
+    """A tube 22 mm wide with a branch at this angle to it, which reaches `length_mm` beyond the wall."""
+    trunk, sine, cosine = tube(lambda z: 22 + 0 * z, 22), np.sin(np.radians(degrees)), np.cos(np.radians(degrees))
+    reach = 11 / sine + length_mm
+
+    def inside(x, y, z):
+        along, across = x * sine + (z - height_mm) * cosine, x * cosine - (z - height_mm) * sine
+        return trunk.inside(x, y, z) | ((np.hypot(across, y) <= branch_mm / 2) & (along >= 0) & (along <= reach))
+
+    return Shape(inside, trunk.diameter, 22.0, (reach + branch_mm, 11, 65), tilt_degrees)
+
+
+def errors_mm(shape, profile):
+    """Of `diameter_mm` in each section, and of the largest diameter."""
+    true = shape.diameter(*profile[["x_mm", "y_mm", "z_mm"]].to_numpy().T)
+    return profile.diameter_mm.to_numpy() - true, profile.max_diameter_mm.max() - shape.largest_mm
+
+
 SHAPES = {
     "straight": tube(),
     "slanted": tube(tilt_degrees=40),
@@ -98,4 +116,5 @@ SHAPES = {
     "fusiform": tube(bell(22, 51, 16), 51, tilt_degrees=15, length=160),
     "saccular": saccular(tilt_degrees=10),
     "narrowing": tube(bell(24, 10, 7), tilt_degrees=25),
+    "branched": branched(12, 60),
 }
