@@ -1,177 +1,324 @@
-"""Each finding fires on a phantom made with that error, and on no other."""
+"""Each error has one cause, and advice that can apply."""
 
+import functools
 import re
-from dataclasses import replace
+import shutil
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
+from aortaseg_metrics.report import diagnosis
+from aortaseg_metrics.report.confusion import confusion_table
 from aortaseg_metrics.report.diagnosis import diagnose
 from aortaseg_metrics.report.patterns import PATTERNS, Thresholds
+from benchmarks import diagnosis_accuracy as planted
 
-SPACING = (1.5, 1.5, 1.5)
-ARCH = ("innominate", "left_carotid", "left_subclavian")
-
-
-@pytest.fixture(scope="module")
-def phantom():
-    return phantoms.make_phantom(0, spacing=SPACING)
+EVEN, THICK = (2, 2, 2), (1.5, 1.5, 5)
+ROOT = Path(__file__).parents[1]
 
 
-def without(labels, *branches):
-    for branch in branches:
-        labels = phantoms.remove_branch(labels, branch)
-    return labels
+@functools.cache
+def body(spacing=EVEN, **settings):
+    return phantoms.make_phantom(0, spacing=spacing, **settings)
 
 
-def shifted(mm):
-    return lambda labels: phantoms.shift_wall(labels, mm, spacing=SPACING)
+def without(labels, *numbers):
+    return labels * ~np.isin(labels, numbers)
 
 
-def lower_part(labels):
-    return np.where(np.arange(labels.shape[2]) < 0.6 * labels.shape[2], labels, 0)
+def exchanged(labels, first, second):
+    return np.where(labels == first, second, np.where(labels == second, first, labels)).astype(np.uint8)
 
 
-def with_lump(labels):
-    lumpy, start = labels.copy(), int(0.6 * labels.shape[2])
-    lumpy[..., start : start + 22] = shifted(7)(labels[..., start : start + 22])
-    return lumpy
+def scored(*predictions, phantom=None, labelled=False, **settings):
+    phantom = phantom or body()
+    if labelled:
+        settings = {"config": "aortaseg24", **settings}
+    masks = [each if labelled else each > 0 for each in predictions]
+    references = [phantom.labels if labelled else phantom.mask] * len(masks)
+    return am.evaluate_case(masks, references, affine=phantom.affine, **settings)
 
 
-def with_leak(labels):
-    return labels | phantoms.translate(labels, (0, 18, 0), spacing=SPACING)
-
-
-def scored(phantom, prediction, name="a", **settings):
-    return am.evaluate_case(prediction > 0, phantom.mask, affine=phantom.affine, case_id=name, **settings)
-
-
-def evidence(results, thresholds=None):
+def told(results, thresholds=None):
     return {finding.kind: finding.evidence for finding in diagnose(results, thresholds).cases[0]}
 
 
-ERRORS = {
-    "slightly rough": (lambda x: phantoms.roughen_wall(x, 0.3, spacing=SPACING), set()),
-    "upper part lost": (lower_part, {"under_segmentation"}),
-    "leak": (with_leak, {"over_segmentation", "inflation"}),
-    "rough": (lambda x: phantoms.roughen_wall(x, 2, spacing=SPACING), {"rough_or_broken"}),
-    "broken": (lambda x: phantoms.break_branch(x, "sma", spacing=SPACING), {"rough_or_broken"}),
-    "lump": (with_lump, {"local_outlier"}),
-    "a little wide": (shifted(0.8), {"volume_too_large"}),
-    "a little narrow": (lambda x: np.where(np.isin(x, phantoms.TRUNK_LABELS), shifted(-1)(x), x), {"volume_too_small"}),
-    "wide": (shifted(2), {"inflation"}),
-    "no renals": (lambda x: without(x, "left_renal", "right_renal"), {"small_vessels_ignored"}),
-    "slices": (phantoms.drop_slices, {"slice_breaks"}),
-    "islands": (lambda x: phantoms.add_islands(x, 12, radius_mm=7, spacing=SPACING), {"stray_islands"}),
-    "moved": (lambda x: phantoms.translate(x, (8, 0, 0), spacing=SPACING), {"misplaced"}),
-}
+def rows_only(results):
+    for record in results.records:
+        record.masks = None
+    return results
 
 
-@pytest.mark.parametrize("error", ERRORS)
-def test_each_error_gets_its_finding_alone(phantom, error):
-    make, kinds = ERRORS[error]
-    assert set(evidence(scored(phantom, make(phantom.labels)))) == kinds
+def ball(radius=9, shape=(40, 40, 40), centre=20):
+    return (np.square(np.indices(shape) - centre).sum(axis=0) <= radius**2).astype(np.uint8)
 
 
-def test_every_pattern_is_tested():
-    assert set(PATTERNS) == {"self_comparison", "diverged"}.union(*(kinds for _, kinds in ERRORS.values()))
+@pytest.mark.parametrize(
+    ("kind", "spacing", "labelled"),
+    [
+        (kind, spacing, kind in planted.OF_LABELS or (place % 2 == 0) == (spacing == EVEN))
+        for place, kind in enumerate(planted.MISTAKES)
+        for spacing in (EVEN, THICK)
+    ],
+)
+def test_the_planted_cause_comes_first_and_no_bad_case_passes(kind, spacing, labelled):
+    prediction = planted.plant(body(spacing), [kind], np.random.default_rng(1))
+    trial = planted.trial(body(spacing), prediction, [kind], labelled=labelled)
+    assert trial.found[:1] == trial.planted, trial.text
+    assert kind.startswith("wall") or len(trial.found) == 1, trial.text
+    assert trial.from_rows or not trial.bad
 
 
-def test_rows_of_the_whole_catalogue_give_the_same_findings_as_masks(phantom):
-    prediction = phantoms.add_islands(phantoms.drop_slices(without(phantom.labels, "sma")), 2, spacing=SPACING)
-    from_rows = scored(phantom, prediction, metrics="all")
-    from_rows.records[0].masks = None
-    assert set(evidence(from_rows)) == {"small_vessels_ignored", "slice_breaks", "stray_islands"}
-    assert evidence(from_rows) == evidence(scored(phantom, prediction))
+@pytest.mark.parametrize(
+    "kinds",
+    [("shifted", "vessels_missed"), ("swapped_labels", "wall_thick"), ("trunk_broken", "stray_islands")],
+    ids="+".join,
+)
+def test_two_mistakes_are_told_apart(kinds):
+    prediction = planted.plant(body(), kinds, np.random.default_rng(2))
+    assert set(told(scored(prediction, labelled="swapped_labels" in kinds))) == set(kinds)
 
 
-def test_islands_come_with_the_hd95_after_removing_them(phantom):
-    results = scored(phantom, ERRORS["islands"][0](phantom.labels))
-    assert results.means["hd95"] > 30
-    expected = f"12 islands, HD95 {results.means['hd95']:.2f} mm, HD95 without far islands 0.00 mm."
-    assert evidence(results)["stray_islands"] == expected
+@pytest.mark.parametrize("spacing", [EVEN, THICK])
+def test_clean_cases_have_no_finding(spacing):
+    phantom = body(spacing)
+    rater = planted.second_rater(phantom, np.random.default_rng(0))
+    assert (rater != phantom.labels).any()
+    for labelled in (False, True):
+        assert diagnose(scored(rater, phantom.labels, phantom=phantom, labelled=labelled)) == ([], [[], []], {})
 
 
-def test_an_outlier_is_located_beside_the_second_raters_error(phantom):
-    prediction = with_lump(phantom.labels)
-    results = scored(phantom, prediction)
-    results.raters = scored(phantom, np.roll(phantom.labels, 1, axis=0))
-    text = evidence(results)["local_outlier"]
-    point = [float(value) for value in text.split("(")[1].split(")")[0].split(",")]
-    voxel = np.rint(np.linalg.solve(phantom.affine, [*point, 1])[:3])
-    assert np.abs(np.argwhere((prediction > 0) & ~phantom.mask) - voxel).max(axis=1).min() <= 1
-    assert "second rater's HD95 1.50 mm" in text
+def test_a_shift_on_thick_slices_is_measured_and_explains_the_vessels_that_it_loses():
+    phantom = body((1, 1, 5))
+    results = scored(phantoms.translate(phantom.labels, (6, 0, -5), spacing=phantom.spacing), phantom=phantom)
+    assert results.means["branch_detection_rate"] < 0.7
+    moved = f"Moved back, its Dice rises from {results.means['dice']:.2f} to 1.00."
+    assert told(results) == {"shifted": f"The prediction lies 6.0 mm to the right and 5.0 mm down. {moved}"}
+    assert list(told(rows_only(results))) == ["poor_overlap"]
 
 
-def test_only_vessels_of_the_arch_are_called_arch_vessels(phantom):
-    assert "lacks 3 arch vessels" in evidence(scored(phantom, without(phantom.labels, *ARCH)))["small_vessels_ignored"]
-    abdomen = phantoms.make_phantom(0, field_of_view="abdomen", dissection=True)
-    text = evidence(scored(abdomen, without(abdomen.labels, "coeliac", "sma")))["small_vessels_ignored"]
-    assert "arch" not in text
+def test_directions_follow_the_patient_and_not_the_array():
+    affine = np.array([[0, 0, -1, 7], [0, 1, 0, 0], [2, 0, 0, 0], [0, 0, 0, 1.0]])
+    for order in "CF":
+        masks = (np.asarray(each, order=order) for each in (np.roll(ball(), (2, 3), axis=(0, 2)), ball()))
+        assert "lies 4.0 mm up and 3.0 mm to the left." in told(am.evaluate_case(*masks, affine=affine))["shifted"]
 
 
-def test_a_flooded_branch_is_not_said_to_be_lacking(phantom):
-    flood = shifted(7)(np.where(phantom.labels == 16, phantom.labels, 0))
-    text = evidence(scored(phantom, without(phantom.labels, "sma") | flood))["small_vessels_ignored"]
-    assert re.search(r"lacks branch_\d and gets the width of branch_\d wrong: 2 of its 9 branches", text)
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_blank_lower_half_is_a_trunk_cut_short_and_says_where(labelled):
+    labels = body().labels
+    level = np.flatnonzero((labels == 11).any(axis=(0, 1))).max() + 30
+    results = scored(phantoms.drop_slices(labels, level, start=0), labelled=labelled)
+    (finding,) = diagnose(results).cohort
+    assert finding.kind == "trunk_cut_short"
+    place = re.search(r"short, in the descending aorta, (\d+) mm before the coeliac artery", finding.evidence)
+    assert 55 < int(place[1]) < 75
+    assert "weight" not in finding.advice.lower()
+    assert not any(kind.startswith("vessels") for kind in told(rows_only(results)))
 
 
-def cubes(*shifts, **settings):
-    reference = np.zeros((12, 12, 12), np.uint8)
-    reference[2:8, 2:8, 2:8] = 1
-    predictions = [np.roll(reference, shift, axis=0) if shift is not None else 0 * reference for shift in shifts]
-    return am.evaluate_case(predictions, [reference] * len(shifts), spacing=(1, 1, 1), **settings)
+def test_swapped_renals_are_one_finding_and_in_the_table_of_confusion():
+    results = scored(exchanged(body().labels, 15, 16), body().labels, labelled=True)
+    assert told(results) == {
+        "swapped_labels": "The right renal and left renal arteries carry each other's label, in 100% and 100% of "
+        "their voxels."
+    }
+    assert confusion_table(results).rows == [
+        ["right_renal", "left_renal", "50.0%", "100.0%", "0"],
+        ["left_renal", "right_renal", "50.0%", "100.0%", "0"],
+    ]
+    assert list(told(rows_only(results))) == ["swapped_labels"]
+    assert confusion_table(results) is None
 
 
-def test_a_cohort_is_suspect_only_when_every_case_is_perfect():
-    assert [finding.kind for finding in diagnose(cubes(0, 0)).cohort] == ["self_comparison"]
-    assert not diagnose(cubes(0, 1)).cohort
-    nothing = np.zeros((4, 4, 4), bool)
-    assert not diagnose(am.evaluate_case(nothing, nothing, spacing=1)).cohort
+def test_the_lumens_of_a_real_dissection_swapped_in_part_or_lost(data):
+    image = nibabel.load(next((data / "trees").glob("dissection_lumens.*")))
+    lumens = np.asarray(image.dataobj).astype(np.uint8)
+    prediction, middle = lumens.copy(), int(np.median(np.nonzero(lumens == 2)[2]))
+    prediction[..., :middle] = exchanged(lumens, 1, 2)[..., :middle]
+    found = told(am.evaluate_case(prediction, lumens, affine=image.affine, config="imagetbad"))
+    assert list(found) == ["swapped_labels"]
+    assert "true_lumen" in found["swapped_labels"]
+    no_true_lumen = am.evaluate_case(without(lumens, 1), lumens, affine=image.affine, config="imagetbad")
+    assert list(told(no_true_lumen)) == ["structure_missed"]
+    assert list(told(am.evaluate_case(lumens == 1, lumens > 0, affine=image.affine))) == ["narrowed"]
 
 
-def test_the_cohort_counts_cases_and_says_what_it_could_not_check():
-    results = cubes(*[1] * 7, None, None)
-    diagnosis = diagnose(results)
-    (finding,) = diagnosis.cohort
-    assert (finding.kind, finding.cases) == ("under_segmentation", ("7", "8"))
-    assert finding.evidence == "In 2 of 9 cases. Missed altogether: 2 structures."
-    assert diagnosis.unchecked == {"slice_breaks": 3, "stray_islands": 3}
+def test_a_cohort_names_its_vessels_and_its_counts_agree_with_the_tables():
+    labels = body().labels
+    no_renal, far = without(labels, 16), phantoms.translate(labels, (0, 10, 0), spacing=EVEN)
+    results = scored(no_renal, without(no_renal, 13), labels, far, labels)
+    findings = {finding.kind: finding for finding in diagnose(results).cohort}
+    assert results.branch_summary().set_index("branch").missed["left_renal"] == 3
+    assert findings["vessels_missed"].cases == ("1", "0")
+    assert findings["vessels_missed"].evidence.startswith(
+        "In 2 of 5 cases. The left renal artery was missed in 2 of 5 cases, and in 1 more for another cause. "
+        "The superior mesenteric artery was missed in 1 of 5 cases"
+    )
+    assert "LabelVesselsd" in findings["vessels_missed"].advice
+    assert diagnose(scored(no_renal, labels)).cohort[0].evidence == "The left renal artery was missed in 1 of 2 cases."
+
+
+def test_the_costs_add_up_to_what_the_case_loses():
+    prediction = planted.plant(body(), ["vessels_missed", "leak", "trunk_broken"], np.random.default_rng(3))
+    results = scored(prediction)
+    findings, rows = diagnose(results).cases[0], results.branches
+    assert {finding.kind for finding in findings} == {"vessels_missed", "leak", "trunk_broken"}
+    loss = 1 - results.means["dice"] + (1 - (rows.connected & rows.complete).mean()) / 2
+    assert sum(finding.cost for finding in findings) == pytest.approx(loss, abs=1e-3)
+
+
+@pytest.mark.parametrize("settings", [{}, {"metrics": ["dice"]}])
+def test_losing_both_internal_iliacs_has_a_finding(settings):
+    found = told(scored(without(body().labels, 20, 21), **settings))
+    assert list(found) == ["vessels_lost"]
+    assert re.search(r"lacks \d+ mm of the \w+ common iliac and \w+ common iliac arteries", found["vessels_lost"])
+
+
+def test_a_flooded_vessel_is_not_said_to_be_missed():
+    labels = body().labels
+    flood = phantoms.shift_wall(np.where(labels == 16, labels, 0), 7, spacing=EVEN)
+    found = told(scored(without(labels, 13) | flood))
+    assert set(found) == {"vessels_missed", "vessels_misdrawn"}
+    assert "left renal" in found["vessels_misdrawn"]
+    assert "left renal" not in found["vessels_missed"]
+
+
+def test_the_threshold_is_advised_only_where_one_made_the_mask():
+    small = ball(7).astype(np.float32)
+    forms = {"labels": ball(7), "logits": np.stack([1 - small, small])[None], "probabilities": 0.9 * small}
+    for form, prediction in forms.items():
+        reference = ball()[None, None] if form == "logits" else ball()
+        (finding,) = diagnose(am.evaluate_case(prediction, reference, spacing=(1, 1, 1), prediction=form)).cohort
+        assert finding.kind == "wall_thin"
+        assert ("threshold" in finding.advice) == (form == "probabilities")
+
+
+def test_a_missing_file_is_told_from_an_empty_prediction(tmp_path):
+    for name, mask in {"ref/a": ball(), "ref/b": ball(), "pred/b": 0 * ball()}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        nibabel.save(nibabel.Nifti1Image(mask, np.eye(4)), tmp_path / f"{name}.nii.gz")
+    cohort = diagnose(am.evaluate_folders(tmp_path / "pred", tmp_path / "ref", missing="miss")).cohort
+    assert {finding.kind: finding.cases for finding in cohort} == {"no_prediction": ("a",), "empty": ("b",)}
+    assert not any("threshold" in finding.advice for finding in cohort)
+
+
+def organ_mistakes(ndim):
+    """By kind: a prediction and its reference, which is no vessel."""
+    shape = (48,) * ndim
+    organ, speck = ball(9, shape, 16), ball(2, shape, 42)
+    halves = organ * np.where(np.arange(48) < 16, 1, 2).astype(np.uint8)
+    return {
+        "shifted": (np.roll(organ, 3, axis=0), organ),
+        "unrelated": (np.ones_like(organ), ball(6, shape, 16)),
+        "swapped_labels": (exchanged(halves, 1, 2), halves),
+        "confused_labels": (organ, halves),
+        "slice_breaks": (organ * (np.arange(48) != 16), organ),
+        "structure_missed": (without(halves, 2), halves),
+        "structure_spurious": (organ + 2 * speck, organ),
+        "stray_islands": (organ + speck, organ),
+        "leak": (organ | ball(5, shape, 23), organ),
+        "part_missed": (organ, organ | ball(5, shape, 23)),
+        "wall_thick": (ball(11, shape, 16), organ),
+        "wall_thin": (ball(8, shape, 16), organ),
+    }
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+@pytest.mark.parametrize("settings", [{"spacing": 1}, {"metrics": ["dice"]}], ids=["mm", "no spacing"])
+def test_other_organs_in_two_and_three_dimensions(ndim, settings):
+    for kind, masks in organ_mistakes(ndim).items():
+        found = told(results := am.evaluate_case(*masks, **settings))
+        assert list(found) == [kind]
+        assert "spacing" in settings or not re.search("mm|mL|min_component_ml", str(diagnose(results).cohort[0]))
+        assert told(rows_only(results)) or results.means["dice"] >= 0.85
+
+
+def test_half_a_hippocampus_is_no_trunk_cut_short(data):
+    image = nibabel.load(min(path for path in (data / "hippocampus").rglob("*.nii.gz") if "label" in str(path.parent)))
+    mask = np.asarray(image.dataobj) > 0
+    prediction = mask & (np.arange(mask.shape[1])[:, None] < np.median(np.nonzero(mask)[1]))
+    assert list(told(am.evaluate_case(prediction, mask, affine=image.affine, branches="none"))) == ["part_missed"]
 
 
 def test_nan_is_divergence():
     logits, reference = np.full((6, 6, 6), np.nan), np.ones((6, 6, 6), bool)
-    assert set(evidence(am.evaluate_case(logits, reference, spacing=1, prediction="logits"))) == {"diverged"}
+    assert list(told(am.evaluate_case(logits, reference, spacing=1, prediction="logits"))) == ["diverged"]
 
 
-def test_one_thick_slice_is_no_high_hd95():
-    fine = cubes(4)
-    assert set(evidence(fine)) == {"misplaced"}
-    coarse = am.Results([replace(fine.records[0], spacing=[1, 1, 5], masks=None)], fine.config)
-    assert not evidence(coarse)
+def test_a_cohort_is_suspect_only_when_every_case_is_perfect():
+    def kinds(*predictions):
+        results = am.evaluate_case(list(predictions), [ball()] * len(predictions), spacing=1)
+        return [finding.kind for finding in diagnose(results).cohort]
+
+    assert kinds(ball(), ball()) == ["self_comparison"]
+    assert kinds(ball(), ball(9.1)) == []
+    assert not diagnose(am.evaluate_case(0 * ball(), 0 * ball(), spacing=1)).cohort
 
 
-def test_the_manual_lists_the_thresholds_that_are_used():
-    manual = (Path(__file__).parents[1] / "docs/report.md").read_text(encoding="utf-8")
-    assert [key for key, value in Thresholds() if f"| `{key}` | {value:g} |" not in manual] == []
+def test_without_masks_the_numbers_tell_what_they_can_and_the_rest_is_called_unchecked():
+    mistakes = organ_mistakes(3) | {"wall_thin": (ball(8.5), ball())}
+    coarser = {"leak": "local_outlier", "shifted": "poor_overlap", "unrelated": "over_segmentation"}
+    for kind in ("stray_islands", "slice_breaks", "structure_missed", "wall_thin", *coarser):
+        results = rows_only(am.evaluate_case(*mistakes[kind], spacing=1, metrics="all"))
+        assert (list(told(results)), diagnose(results).unchecked) == ([coarser.get(kind, kind)], {})
+    results = rows_only(am.evaluate_case(ball() * (np.arange(40) < 20), ball(), spacing=1))
+    assert list(told(results)) == ["under_segmentation"]
+    assert diagnose(results).unchecked == {"slice_breaks": 1, "stray_islands": 1}
+
+
+def test_an_outlier_is_located_beside_the_second_raters_error():
+    prediction, reference = organ_mistakes(3)["leak"]
+    results = rows_only(am.evaluate_case(prediction, reference, spacing=1))
+    results.raters = am.evaluate_case(np.roll(reference, 1, axis=0), reference, spacing=1)
+    point = re.search(r"worst at \((.*)\) mm. The second rater's HD95 is 1.00 mm", told(results)["local_outlier"])[1]
+    apart = ndimage.distance_transform_edt(reference == 0) * prediction
+    assert apart[tuple(map(int, point.split(",")))] == apart.max()
+
+
+def test_results_of_the_first_release_are_diagnosed(tmp_path):
+    results = am.load_results(shutil.copytree(ROOT / "tests/stored/format_1", tmp_path / "results"))
+    bad = [any(not row["detected"] for row in record.branches) for record in results.records]
+    assert any(bad)
+    assert all(findings for findings, is_bad in zip(diagnose(results).cases, bad, strict=True) if is_bad)
+
+
+def test_one_results_is_worked_on_once(monkeypatch):
+    results = am.evaluate_case(ball(7), ball(), spacing=1)
+    first = diagnose(results)
+    monkeypatch.setattr(diagnosis, "causes_of", None)
+    assert diagnose(results, Thresholds()) is first
 
 
 def test_thresholds_are_adjustable_and_checked():
-    assert not evidence(cubes(4), {"high_hd95_mm": 10})
+    results = am.evaluate_case(ball(8.5), ball(), spacing=1)
+    assert list(told(results)) == ["wall_thin"]
+    assert not told(results, {"high_ravd": 0.2})
+    assert told(results, {"high_ravd": 0.2, "good_dice": 0.99})
     with pytest.raises(am.InputError, match=r"no threshold 'good_dise'.*good_dice"):
-        diagnose(cubes(1), {"good_dise": 0.9})
+        diagnose(results, {"good_dise": 0.9})
     with pytest.raises(am.InputError, match="good_dice is 90"):
-        diagnose(cubes(1), {"good_dice": 90})
+        diagnose(results, {"good_dice": 90})
 
 
-@pytest.mark.parametrize("settings", [{}, {"metrics": "all"}, {"structures": {"tree": "any"}}])
+def test_the_manual_lists_every_kind_and_threshold():
+    manual = (ROOT / "docs/diagnosis.md").read_text(encoding="utf-8")
+    assert [key for key, value in Thresholds() if f"| `{key}` | {value:g} |" not in manual] == []
+    assert [kind for kind in PATTERNS if f"`{kind}`" not in manual] == []
+
+
+@pytest.mark.parametrize("settings", [{}, {"structures": {"tree": "any"}}])
 def test_real_cases(data, settings):
     results = am.evaluate_folders(data / "pairs/pred", data / "pairs/ref", **settings)
-    found = dict(zip((record.name for record in results.records), diagnose(results).cases, strict=True))
-    assert found["s0328"] == []
-    assert found["s0327"][0].kind == "small_vessels_ignored"
-    assert "The aorta is good (trunk Dice 0.96" in found["s0327"][0].evidence
-    assert "lacks 3 arch vessels" in found["s0327"][0].evidence
+    for _ in ("with masks", "without"):
+        found = dict(zip((record.name for record in results.records), diagnose(results).cases, strict=True))
+        first, *others = found["s0327"]
+        assert found["s0328"] == []
+        assert "lacks the innominate, left common carotid and left subclavian arteries" in first.evidence
+        assert {finding.kind for finding in others} <= {"leak", "stray_islands"}
+        rows_only(results)

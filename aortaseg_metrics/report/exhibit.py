@@ -11,14 +11,12 @@ from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
 from ..engine.surfaces import surface_of
 from ..errors import InputError
-from ..results import Results
-from ..scoring.branch_match import BranchMatch
 from ..scoring.measured import MeasuredCase
 from ..scoring.pair import Pair
 from ..scoring.record import PICTURED_CASES, CaseRecord, Row
 from ..scoring.recording import METHODS
 from .vessels import FOUND, state_of
-from .views import View, mask_affine, middle_of, two_views
+from .views import View, middle_of, two_views
 
 
 class Exhibit:
@@ -109,37 +107,3 @@ class Exhibit:
             return "the largest error", middle_of(components(errors).largest())
         reference = self.measured.whole.reference
         return "the middle", middle_of(reference) if reference else np.array(self.grid.shape) // 2
-
-    # What follows serves the diagnosis alone.
-    @property
-    def pairs(self) -> dict[str, Pair]:
-        return self.measured.pairs
-
-    @property
-    def match(self) -> BranchMatch | None:
-        return self.measured.branches if self.record.branches else None
-
-    def arch_branches(self) -> set[str]:
-        """The branches that leave the aortic arch, where an affine says which way is up and the arch is in view."""
-        affine = mask_affine(self.grid)
-        if affine is None or self.match is None or not (trunk := self.match.reference.trunk):
-            return set()
-        heights = trunk.voxels() @ affine[2, :3] + affine[2, 3]
-        below = heights.max() - heights
-        limbs = components(trunk.select((below > _BELOW_ARCH_MM[0]) & (below < _BELOW_ARCH_MM[1])))
-        centres = [limbs.one(limb).voxels().mean(axis=0) for limb in np.argsort(-limbs.sizes())[:2]]
-        if len(centres) < 2 or np.linalg.norm(affine[:3, :3] @ (centres[0] - centres[1])) < _LIMBS_APART_MM:
-            return set()
-        lowest = heights.max() - _BELOW_ARCH_MM[0]
-        return {row["branch"] for row in self.record.branches if row["origin_z_mm"] > lowest}
-
-
-def exhibits_of(results: Results) -> list[Exhibit]:
-    """The worst cases that still have their masks. However many have, only a few are measured again."""
-    holding = sorted((record for record in results.records if record.masks), key=CaseRecord.rank)
-    return [Exhibit(record, results.config) for record in holding[:6]]
-
-
-# This far below the top of an arch, an axial slab cuts the aorta twice, in limbs farther apart than two lumens are.
-_BELOW_ARCH_MM = (42.0, 52.0)
-_LIMBS_APART_MM = 35.0

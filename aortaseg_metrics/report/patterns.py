@@ -1,12 +1,14 @@
 """The kinds of failure that a diagnosis names, and the limits that it applies."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ..config import EvalConfig
 from ..config.values import Share, Size
 from ..errors import InputError
+from ..scoring.record import CaseRecord
 
 
 class Thresholds(BaseModel):
@@ -14,17 +16,23 @@ class Thresholds(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    good_dice: Annotated[Share, Field(description="Dice is good from here up, and low below")] = 0.85
-    poor_dice: Annotated[Share, Field(description="Dice is poor below this")] = 0.7
-    high_hd95_mm: Annotated[Size, Field(description="HD95 is high above this…")] = 3.0
-    high_hd95_voxels: Annotated[Size, Field(description="…and above this many of the voxel's longest side")] = 1.5
-    low_assd_mm: Annotated[Size, Field(description="ASSD is low up to this…")] = 2.0
-    low_assd_share: Annotated[Share, Field(description="…and up to this share of HD95")] = 0.2
+    good_dice: Annotated[Share, Field(description="a case with less Dice always has a finding")] = 0.85
+    poor_dice: Annotated[Share, Field(description="a structure with less has one, unless it is very thin")] = 0.7
+    high_hd95_mm: Annotated[Size, Field(description="HD95 is high, and an error is deep, above this…")] = 3.0
+    high_hd95_voxels: Annotated[Size, Field(description="…and above this many voxels")] = 1.5
+    low_assd_mm: Annotated[Size, Field(description="a wall that is further off on average is rough")] = 1.0
+    low_assd_share: Annotated[Share, Field(description="without masks, HD95 is local if ASSD is below this share")] = (
+        0.2
+    )
     low_recall: Annotated[Share, Field(description="recall is low below this")] = 0.85
-    high_recall: Annotated[Share, Field(description="recall is high from here up")] = 0.95
+    high_recall: Annotated[Share, Field(description="without masks, a thick wall needs this recall")] = 0.95
     low_precision: Annotated[Share, Field(description="precision is low below this")] = 0.85
-    high_ravd: Annotated[Size, Field(description="RAVD is high above this")] = 0.1
-    low_branch_rate: Annotated[Share, Field(description="a case's branch rate is low below this")] = 0.95
+    high_ravd: Annotated[Size, Field(description="a thick or thin wall changes the volume by more than this")] = 0.1
+    low_branch_rate: Annotated[Share, Field(description="vessels are reported if a smaller share is sound")] = 1.0
+
+    def tolerance_mm(self, voxel_mm: float) -> float:
+        """The distance up to which an error is a matter of the wall, for voxels of this size."""
+        return max(self.high_hd95_mm, self.high_hd95_voxels * voxel_mm)
 
 
 ThresholdsLike = Thresholds | Mapping[str, Any] | None
@@ -44,82 +52,197 @@ def load_thresholds(thresholds: ThresholdsLike) -> Thresholds:
 
 
 class Pattern(NamedTuple):
-    """`needs` is the metric without which a case cannot be checked for it."""
+    """One kind of failure.
+
+    Attributes:
+        rule: when it is reported.
+        advice: what to try, whatever the prediction was.
+        if_thresholded: in its place, where a threshold made the prediction's masks.
+        needs: the metric without which a case that has no masks cannot be checked for it.
+    """
 
     title: str
     rule: str
     advice: str
+    if_thresholded: str | None = None
     needs: str | None = None
 
 
-# The gravest first, which is the order they are reported in.
+_WEIGHTING = "LabelVesselsd gives each vessel a class (docs/weighting.md)."
+
+# In the order in which a case's errors are explained.
 PATTERNS = {
     "self_comparison": Pattern(
         "The reference was probably scored against itself",
-        "every case perfect",
+        "every case is perfect",
         "Check the paths, or which tensors reach the metric.",
+    ),
+    "no_prediction": Pattern(
+        "No prediction",
+        "the reference has no prediction file, and was scored as missed",
+        "Predict these cases, or leave them out with --missing skip.",
     ),
     "diverged": Pattern(
         "The model diverged",
-        "NaN in the prediction",
+        "the prediction holds NaN",
         "Lower the learning rate, and check mixed precision and the input's normalisation.",
     ),
-    "small_vessels_ignored": Pattern(
-        "Small vessels ignored",
-        "good trunk, low branch rate",
-        "Weight the branches in the loss, or train by region.",
+    "empty": Pattern(
+        "Empty prediction",
+        "no voxel of any structure is predicted",
+        "Check that the image is prepared as in training, and that the prediction has the config's labels.",
+        "Check that the image is prepared as in training, and whether any probability reaches the threshold.",
     ),
-    "under_segmentation": Pattern(
-        "Under-segmentation",
-        "low Dice, high HD95, low recall; or a structure missed",
-        "Check the labels and the loss weights, or lower the threshold.",
+    "mirrored": Pattern(
+        "Mirrored",
+        "poor Dice, which flipping the prediction restores",
+        "Undo the reorientation before saving, and copy the image's header to the prediction.",
     ),
-    "over_segmentation": Pattern(
-        "Over-segmentation",
-        "low Dice, high HD95, low precision; or a spurious structure",
-        "Add negatives and hard examples, or raise the threshold.",
+    "shifted": Pattern(
+        "Shifted",
+        "moving the whole prediction wins back the overlap that such a shift would cost",
+        "Check that cropping, padding and resampling are undone exactly, and the origin in the header.",
     ),
-    "misplaced": Pattern(
-        "Right size, wrong place",
-        "poor Dice, high HD95, low recall and low precision, but no high RAVD",
-        "Check resampling, orientation and the numbering of labels.",
+    "unrelated": Pattern(
+        "No resemblance to the reference",
+        "over ten times the reference's volume, or recall and precision both under 0.3",
+        "Check that the weights are trained and loaded, and that prediction and reference are of the same scan.",
+    ),
+    "swapped_labels": Pattern(
+        "Labels swapped",
+        "two structures each carry the other's label",
+        "Check the labels' numbers, and that no augmentation mirrors an image without exchanging left and right.",
+    ),
+    "confused_labels": Pattern(
+        "Wrong label",
+        "a structure carries another's label, enough for a low recall or precision or a high HD95",
+        "Check the labels' numbers; if they are right, use larger patches, which show where the structures part.",
+    ),
+    "trunk_cut_short": Pattern(
+        "The trunk is cut short",
+        "the prediction lacks 10 mm or more at an end of the trunk",
+        "Check for a crop before inference, and that the training labels reach this far.",
+    ),
+    "trunk_broken": Pattern(
+        "The trunk is broken",
+        "a gap parts the predicted trunk",
+        "Look at the image there, and at how slices or patches are put together.",
     ),
     "slice_breaks": Pattern(
         "Breaks between slices",
-        "slices missing inside a vessel",
+        "empty slices between predicted ones, where no trunk or vessel explains them",
         "Give the model 3D context, or fill between slices.",
-        "missing_slices",
+        needs="missing_slices",
+    ),
+    "vessels_missed": Pattern(
+        "Vessels missed",
+        "a branch is not detected",
+        f"Weight the branches in the loss and crop around them: {_WEIGHTING}",
+    ),
+    "vessels_cut_off": Pattern(
+        "Vessels cut off",
+        "a branch is detected, but not joined to the trunk",
+        f"Crop around the vessels and weight them: {_WEIGHTING} Keeping the largest component would delete them.",
+    ),
+    "vessels_lost": Pattern(
+        "Vessels lost beyond their origin",
+        "a branch is joined to the trunk, but not followed to its end",
+        f"Check that the training labels go as far, then weight the branches: {_WEIGHTING}",
+    ),
+    "vessels_misdrawn": Pattern(
+        "Vessels of the wrong width",
+        "a branch is followed all along, but too wide or too thin to count as detected",
+        "Train at a finer spacing, and check how wide the training labels draw small vessels.",
+    ),
+    "structure_missed": Pattern(
+        "Structures missed",
+        "a structure of the reference is not predicted at all",
+        "Check that the model has this class, then weight it in the loss and crop around it.",
+    ),
+    "structure_spurious": Pattern(
+        "Structures that the reference lacks",
+        "a structure is predicted, and is not in the reference",
+        "Check whether the reference should have it; if not, train on more cases without it.",
+    ),
+    "narrowed": Pattern(
+        "A narrowed stretch",
+        "the trunk's diameter is 5 mm or a quarter too small, beyond the case's usual error",
+        "Look there for an aneurysm, thrombus or a second lumen, and train on more such cases.",
+    ),
+    "widened": Pattern(
+        "A widened stretch",
+        "the trunk's diameter is 5 mm or a quarter too large, beyond the case's usual error",
+        "Look there for thrombus or calcium, and check that training labels and references treat it alike.",
     ),
     "stray_islands": Pattern(
-        "Stray false positives",
-        "far islands",
+        "Stray islands",
+        "components farther from the reference than island_distance_mm",
         "Drop small components (min_component_ml).",
-        "far_islands",
+        needs="far_islands",
     ),
-    "rough_or_broken": Pattern(
-        "Rough wall or broken branches",
-        "good Dice, high HD95; the pattern of a wrong place, short of poor Dice; or a branch cut off from the trunk",
-        "Try a boundary loss, smoothing or component clean-up.",
+    "leak": Pattern(
+        "A leak",
+        "a deep false positive that is large or reaches far",
+        "Look there: if it is not something that the reference left out, train on more patches of that place.",
+    ),
+    "part_missed": Pattern(
+        "A part is missed",
+        "a deep false negative that is large or reaches far",
+        "Look at the image there, and train on more cases like it.",
+    ),
+    "wall_thick": Pattern(
+        "The wall lies too far out",
+        "the shallow errors add more than high_ravd to the volume",
+        "Check how the masks are resampled, and whether the loss favours recall.",
+        "Raise the threshold; the sweep command finds the best.",
+    ),
+    "wall_thin": Pattern(
+        "The wall lies too far in",
+        "the shallow errors take more than high_ravd from the volume",
+        "Check how the masks are resampled, and whether the loss favours precision.",
+        "Lower the threshold; the sweep command finds the best.",
+    ),
+    "wall_rough": Pattern(
+        "Rough wall",
+        "the shallow errors go both ways, and exceed low_assd_mm or leave less than good_dice",
+        "Smooth the prediction, or add a boundary loss.",
+    ),
+    "under_segmentation": Pattern(
+        "Under-segmentation",
+        "otherwise unexplained: low Dice, with recall the lower",
+        "Check the training labels and the loss's weights.",
+        "Lower the threshold; the sweep command finds the best.",
+    ),
+    "over_segmentation": Pattern(
+        "Over-segmentation",
+        "otherwise unexplained: low Dice, with precision the lower",
+        "Train on more background and hard examples.",
+        "Raise the threshold; the sweep command finds the best.",
+    ),
+    "poor_overlap": Pattern(
+        "Poor overlap",
+        "otherwise unexplained: low Dice at about the right volume",
+        "Check resampling, orientation and the labels' numbers.",
     ),
     "local_outlier": Pattern(
         "A local outlier",
-        "good Dice, low ASSD, high HD95",
+        "otherwise unexplained: high HD95",
         "Look there: raters may disagree at that place too.",
-        "assd",
-    ),
-    "inflation": Pattern(
-        "Inflation",
-        "high recall, low precision, high RAVD",
-        "Raise the threshold, or add a volume term to the loss.",
-    ),
-    "volume_too_large": Pattern(
-        "Volume bias: too large",
-        "good Dice or no high HD95, high RAVD, more voxels than the reference",
-        "Check the loss's balance of false positives and false negatives.",
-    ),
-    "volume_too_small": Pattern(
-        "Volume bias: too small",
-        "good Dice or no high HD95, high RAVD, fewer voxels than the reference",
-        "Check the loss's balance of false positives and false negatives.",
     ),
 }
+
+
+def advice_for(kind: str, records: Sequence[CaseRecord], config: EvalConfig) -> str:
+    """The pattern's advice, in the form that all these cases can follow."""
+    pattern = PATTERNS[kind]
+    if pattern.if_thresholded and all(record.provenance.get("thresholded") for record in records):
+        return pattern.if_thresholded
+    if kind == "stray_islands" and any(len(record.spacing or ()) != 3 for record in records):
+        return "Keep the largest component (keep_largest_component), if each structure is in one piece."
+    if kind == "stray_islands" and config.min_component_ml:
+        return "Raise min_component_ml, or train on more background."
+    if kind == "vessels_missed" and config.keep_largest_component:
+        return "Score without keep_largest_component, which deletes a vessel that is cut off. " + pattern.advice
+    if config.branch_source == "labels" and not config.binary_prediction:
+        return pattern.advice.replace(_WEIGHTING, "their labels serve as classes (docs/weighting.md).")
+    return pattern.advice

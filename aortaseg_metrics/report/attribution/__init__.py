@@ -1,0 +1,52 @@
+"""Why a case's voxels are wrong. Each cause in turn repairs what it explains, so no error is told twice."""
+
+from ...config import EvalConfig
+from ...scoring.measured import MeasuredCase
+from ...scoring.record import CaseRecord
+from ...scoring.recording import METHODS
+from ..patterns import Thresholds
+from . import branches, labels, local_errors, placement, remainder, trunk
+from .cause import Cause
+from .from_rows import causes_in_rows, total_failure
+from .ledger import Ledger
+
+__all__ = ["Cause", "causes_of", "has_usable_masks"]
+
+# A cause comes before those that it can mimic: a gap in the trunk cuts off every vessel below it.
+_STEPS = (
+    placement.misplacement,
+    placement.no_resemblance,
+    labels.wrong_labels,
+    trunk.gaps,
+    branches.faulty_branches,
+    trunk.empty_slices,
+    labels.whole_structures,
+    trunk.wrong_diameters,
+    local_errors.islands,
+    local_errors.deep_parts,
+    remainder.wall_fault,
+    remainder.last_resort,
+)
+
+
+def has_usable_masks(record: CaseRecord, config: EvalConfig) -> bool:
+    """Branches that another version of the split found would not be those of the record's rows."""
+    found = bool(record.branches) and config.branch_source == "found"
+    return record.masks is not None and not (found and record.methods.get("split") != METHODS["split"])
+
+
+def causes_of(record: CaseRecord, config: EvalConfig, limits: Thresholds, *, has_file: bool = True) -> list[Cause]:
+    """At most one of each kind, the costliest first."""
+    if cause := total_failure(record, has_file=has_file):
+        return [cause]
+    if not any(row["fp"] or row["fn"] for row in record.rows.values()):
+        return []
+    if record.masks and has_usable_masks(record, config):
+        ledger = Ledger(record, MeasuredCase(record.masks, config), limits)
+        causes = [cause for step in _STEPS if not ledger.closed for cause in step(ledger)]
+    else:
+        causes = list(causes_in_rows(record, config, limits))
+    by_kind: dict[str, Cause] = {}
+    for cause in causes:
+        by_kind[cause.kind] = by_kind[cause.kind].joined(cause) if cause.kind in by_kind else cause
+    return sorted(by_kind.values(), key=lambda cause: -cause.cost)
