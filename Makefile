@@ -1,15 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
+NNUNET_VENV ?= .venv-nnunet
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test bounds lint stub docs bench study
+.PHONY: demo test test-nnunet bounds lint stub docs bench study
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m aortaseg_callbacks.demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-nnunet: $(NNUNET_VENV)/.installed
+	$(NNUNET_VENV)/bin/python -m pytest tests_nnunet
 
 # Numba's cache does not know of this setting, so the kernels are compiled into a folder of their own.
 bounds: $(VENV)/.test
@@ -37,6 +41,12 @@ study: $(VENV)/.demo
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(NNUNET_VENV)/.installed: pyproject.toml constraints.txt constraints-nnunet.txt
+	$(PYTHON) -m venv $(NNUNET_VENV)
+	grep --invert-match '^torch==' constraints.txt | cat - constraints-nnunet.txt > $(NNUNET_VENV)/constraints.txt
+	$(NNUNET_VENV)/bin/python -m pip install --quiet --constraint $(NNUNET_VENV)/constraints.txt --editable '.[nnunet]' pytest
+	touch $@
 
 $(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
