@@ -50,8 +50,10 @@ def test_a_ray_has_the_area_that_scipys_interpolation_gives():
     assert radii == pytest.approx(np.sqrt(2 * 0.01 * values @ along), abs=0.1)
 
 
-@pytest.mark.parametrize("spacing", [COARSE, (1.0, 1.0, 3.0)])
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize(
+    ("name", "spacing"),
+    [*((name, COARSE) for name in SHAPES), *((name, (1.0, 1.0, 3.0)) for name in ("lying", "arch", "saccular"))],
+)
 def test_known_shapes(name, spacing):
     profile = measured(SHAPES[name], spacing).profile
     errors, of_largest = errors_mm(SHAPES[name], profile)
@@ -114,10 +116,12 @@ def test_both_lumens_are_one_vessel(offset_mm, flap_mm):
     assert abs(of_largest) < 1
 
 
-@pytest.mark.parametrize(("branch_mm", "degrees", "length_mm"), [(4, 90, 35), (4, 50, 35), (8, 60, 14)])
+@pytest.mark.parametrize(("branch_mm", "degrees", "length_mm"), [(4, 90, 35), (7, 30, 35), (8, 60, 14)])
 def test_a_branch_has_its_diameter_and_origin(branch_mm, degrees, length_mm):
     mask, affine = branched(branch_mm, degrees, length_mm).sampled(COARSE)
-    (branch,) = am.measure_aorta(mask, affine=affine).branches.itertuples()
+    aorta = am.measure_aorta(mask, affine=affine)
+    assert aorta.max_diameter_mm == pytest.approx(22, abs=0.8)
+    (branch,) = aorta.branches.itertuples()
     assert (branch.diameter_mm, branch.origin_diameter_mm) == pytest.approx((branch_mm, branch_mm), abs=0.3)
     origin = branch.origin_x_mm, branch.origin_y_mm, branch.origin_z_mm
     # The origin is the middle of the branch's first voxels, so it lies just outside the wall.

@@ -36,8 +36,9 @@ _FITTING_RAYS = 32
 _EXTENSION_RADII = 2.0
 # Two points of a course that lie further apart belong to separate pieces, as when the scan misses the arch.
 _JUMP_MM = 10.0
-# The wall flares where a branch leaves, for about this share of the trunk's radius.
-_FLARE_RADII = 0.2
+# The wall flares where a branch leaves, for about this share of the trunk's radius. A branch that leaves at a flat
+# angle lifts it for this much further along the trunk.
+_FLARE_RADII, _HEEL_RADII = 0.25, 0.4
 # A section is left out when more of its outline than this is hidden by branches, or lies on the image's edge.
 _MOST_HIDDEN, _MOST_CUT = 0.75, 0.2
 # At an end, this much already shows that the trunk is parting into the iliacs.
@@ -161,6 +162,11 @@ class _Trunk:
         cut = ((voxels < -0.25) | (voxels > np.array(self.grid.shape) - 0.75)).any(axis=2)
         at_branch = holds(self.openings, walls, self.grid)
         hidden = cut | at_branch
+        wider = hidden.copy()
+        for apart in range(1, round(_HEEL_RADII * float(np.median(radii)) / STEP_MM) + 1):
+            wider[apart:] |= at_branch[:-apart]
+            wider[:-apart] |= at_branch[apart:]
+        hidden = np.where(wider.mean(axis=1, keepdims=True) <= _MOST_HIDDEN, wider, hidden)
         outline = outlines(found, hidden)
         inside = np.median(found, axis=1) > min(self.grid.spacing) / 2
         whole = (cut.mean(axis=1) <= _MOST_CUT) & (hidden.mean(axis=1) <= _MOST_HIDDEN)
