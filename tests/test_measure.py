@@ -146,6 +146,16 @@ def test_a_whole_aorta_has_five_segments_in_any_axis_order():
     assert swapped.segments.max_diameter_mm.to_numpy() == pytest.approx(aorta.segments.max_diameter_mm, abs=0.3)
 
 
+def test_a_scan_that_misses_the_arch_has_both_limbs():
+    phantom = make_phantom(1)
+    below_arch = np.flatnonzero((phantom.labels == 5).any(axis=(0, 1)))[0] - 15
+    profile = am.measure_aorta(phantom.mask[:, :, :below_arch], affine=phantom.affine).profile
+    trunk = phantom._courses.trunk
+    nearest = np.linalg.norm(profile[PLACE].to_numpy()[:, None] - trunk.points, axis=2).argmin(axis=1)
+    assert np.percentile(np.abs(profile.diameter_mm - 2 * trunk.radii[nearest]), 95) < 0.6
+    assert (profile.distance_mm.diff() > 20).sum() == 1
+
+
 @pytest.mark.parametrize(
     ("mask", "spacing", "message"),
     [

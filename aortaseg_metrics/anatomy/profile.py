@@ -41,7 +41,7 @@ _JUMP_MM = 10.0
 _FLARE_RADII, _HEEL_RADII = 0.25, 0.4
 # A section is left out when more of its outline than this is hidden by branches, or lies on the image's edge.
 _MOST_HIDDEN, _MOST_CUT = 0.75, 0.2
-# At an end, this much already shows that the trunk is parting into the iliacs.
+# Above an end that mostly opens into branches, this much shows that the trunk is still parting into the iliacs.
 _FORK_HIDDEN = 0.15
 # The share of its length that one ray, or the average ray, would lose by the vessel's end if it went on shortening.
 _CUT_LOSS, _DOME_LOSS = 0.6, 0.1
@@ -192,10 +192,11 @@ class _Trunk:
         def leading(at_end: Flags) -> int:
             return int(np.append(at_end | (depths < ahead), False).argmin())
 
-        # A flat cut at up to 70°, a rounded end, and the fork of the iliacs.
-        cut = leading(((losses > _CUT_LOSS).mean(axis=1) > 0.05) & (in_radii < 3))
+        # A flat cut at up to 60°, a rounded end, and the fork of the iliacs.
+        cut = leading(((losses > _CUT_LOSS).mean(axis=1) > 0.05) & (in_radii < 2))
         dome = leading((losses.mean(axis=1) > _DOME_LOSS) & (in_radii < 1))
-        fork = leading((at_branch[:-ahead].mean(axis=1) > _FORK_HIDDEN) & (in_radii < 2))
+        hidden = at_branch[:-ahead].mean(axis=1)
+        fork = leading((hidden > _FORK_HIDDEN) & (in_radii < 2)) if hidden[:ahead].max() > 0.5 else 0
         return max(cut + ahead * (cut > ahead), dome, fork)
 
 
