@@ -148,12 +148,14 @@ def test_a_stretch_says_where_how_long_and_how_much(peak_mm, kind):
 
 
 def test_a_cohorts_agreement_and_the_cases_across_the_threshold():
-    true, predicted = np.array([[58, 52, 40, 58], [50, 56, 41, 60]])
+    true, predicted = np.array([[58, 52, 40, 58, 30], [50, 56, 41, 60, 30]])
     pred, ref = (on_one_grid(*map(with_peak, peaks.tolist())) for peaks in (predicted, true))
-    results = scored(pred, ref, case_id=list("abcd"))
+    results = scored(pred, ref, case_id=list("abcde"))
     found, spread = agreement(results), 1.96 * np.std(predicted - true, ddof=1)
-    assert (found.bias_mm, *found.limits_mm) == pytest.approx((-0.25, -0.25 - spread, -0.25 + spread), abs=0.5)
-    assert "in 3 of 4 cases" in found.sentence
+    assert (found.bias_mm, *found.limits_mm) == pytest.approx((-0.2, -0.2 - spread, -0.2 + spread), abs=0.5)
+    assert "in 4 of 5 cases" in found.sentence
+    few = agreement(am.Results(results.records[:3], results.config))
+    assert ("limits" in found.sentence, "limits" in few.sentence) == (True, False)
     assert [case[0] for case in threshold_crossings(results)] == ["a", "b"]
     lower = am.Results(results.records, am.load_config(results.config, diameter_threshold_mm=45))
     assert threshold_crossings(lower) == []

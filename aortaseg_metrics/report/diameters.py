@@ -9,6 +9,7 @@ import numpy as np
 from ..anatomy.profile import STEP_MM, Profile
 from ..engine.grid import Floats
 from ..results import Results
+from ..results.summary import FEWEST_FOR_INTERVAL
 from ..scoring.measured import MeasuredCase
 from .formats import counted, number, vessel_label
 from .style import BLUE, GREY, INK, TEXT_SIZE, VERMILION, style_chart
@@ -47,21 +48,23 @@ class Agreement:
         return float(self.differences_mm.mean())
 
     @property
-    def limits_mm(self) -> tuple[float, float]:
-        """The bias ± 1.96 standard deviations. NaN for one case."""
-        spread = 1.96 * float(self.differences_mm.std(ddof=1)) if len(self.cases) > 1 else math.nan
+    def limits_mm(self) -> tuple[float, ...]:
+        """The bias ± 1.96 standard deviations, or nothing where there are too few cases for an interval."""
+        if len(self.cases) < FEWEST_FOR_INTERVAL:
+            return ()
+        spread = 1.96 * float(self.differences_mm.std(ddof=1))
         return self.bias_mm - spread, self.bias_mm + spread
 
     @property
     def sentence(self) -> str:
-        bias, lower, upper = (number(each, _LARGEST[0], signed=True) for each in (self.bias_mm, *self.limits_mm))
+        bias, *limits = (number(each, _LARGEST[0], signed=True) for each in (self.bias_mm, *self.limits_mm))
         if len(self.cases) == 1:
             return f"The prediction's largest diameter differs from the reference's by {bias} mm."
+        spread = f", with 95% limits of agreement from {' to '.join(limits)} mm" if limits else ""
         within = np.count_nonzero(np.abs(self.differences_mm) <= READER_LIMIT_MM)
         return (
-            f"The largest diameter has a bias of {bias} mm, with 95% limits of agreement from {lower} to {upper} mm. "
-            f"It is within the ±{READER_LIMIT_MM:g} mm expected between readers in {within} of "
-            f"{counted(len(self.cases), 'case')}."
+            f"The largest diameter has a bias of {bias} mm{spread}. It is within the ±{READER_LIMIT_MM:g} mm expected "
+            f"between readers in {within} of {counted(len(self.cases), 'case')}."
         )
 
 
@@ -93,9 +96,8 @@ def draw_bland_altman(axes: "Axes", found: Agreement) -> None:
         -READER_LIMIT_MM, READER_LIMIT_MM, color=GREY, alpha=0.3, linewidth=0, label=f"±{READER_LIMIT_MM:g} mm"
     )
     axes.axhline(found.bias_mm, color=VERMILION, linewidth=1.2, label="bias")
-    if len(found.cases) > 1:
-        for limit, label in zip(found.limits_mm, ("95% limits", None), strict=True):
-            axes.axhline(limit, color=VERMILION, linewidth=1, linestyle="--", label=label)
+    for limit, label in zip(found.limits_mm, ("95% limits", None), strict=False):
+        axes.axhline(limit, color=VERMILION, linewidth=1, linestyle="--", label=label)
     axes.scatter((found.reference_mm + found.prediction_mm) / 2, found.differences_mm, 14, BLUE, alpha=0.8, zorder=3)
     axes.use_sticky_edges = False
     axes.margins(0.08)
