@@ -240,6 +240,13 @@ def test_diameters_are_plotted_and_a_case_across_the_threshold_is_listed(tmp_pat
     assert trunk["Diameter error (mm)"].startswith(f"{results.means['diameter_error_mm']:.2f} ± ")
 
 
+def test_swapped_labels_get_a_table_that_leads_to_the_case(tmp_path):
+    reference = block(8) + block(4)
+    results = am.evaluate_case((3 - reference) % 3, reference, spacing=1, case_id="swapped")
+    table = re.search(r'id="confusion".*?</table>', written(results, tmp_path), re.DOTALL)[0]
+    assert '<span>1</span><td>2<td>100.0%<td>100.0%<td><a href="#case-0">swapped</a>' in table
+
+
 def test_results_of_format_1_give_a_report_and_a_table(tmp_path):
     results = am.load_results(Path(__file__).parent / "stored/format_1")
     text = written(results, tmp_path)
@@ -320,14 +327,13 @@ def test_saved_results_give_the_same_page_and_outlive_their_images(tmp_path):
 
 
 def test_200_cases_of_noise_are_all_drawn_in_under_15_mb_and_the_rest_are_named(tmp_path, monkeypatch):
-    reference = np.ones((260, 4, 260), np.uint8)
-    reference[:, 2:] = 0
-    noise = phantoms.add_noise(reference, 0.5, n_labels=2)
-    one = am.evaluate_case(noise, reference, affine=np.eye(4), metrics="dice", branches="none")
+    one = am.evaluate_case(block(8), block(8), affine=np.eye(4), metrics="dice", branches="none")
     records = [replace(one.records[0], name=f"subject{number:03d}") for number in range(230)]
     panel = gallery.agreement_panel(gallery.Exhibit(records[0], one.config))
-    monkeypatch.setattr(gallery, "agreement_panel", lambda exhibit: panel)  # All cases are alike.
-    assert 200 * len(panel.drawings[0].png()) > gallery._PROJECTION_BYTES / 2, "this noise needs no shrinking"
+    noise = np.random.default_rng(0).integers(0, 90, (200, 200), np.uint8)
+    panel = replace(panel, drawings=[replace(drawing, pixels=noise) for drawing in panel.drawings])
+    assert 200 * sum(len(drawing.png()) for drawing in panel.drawings) * 4 / 3 > 15e6, "it would fit as it is"
+    monkeypatch.setattr(gallery, "agreement_panel", lambda exhibit: panel)  # Scoring 200 volumes of noise is slow.
     text = am.write_report(am.Results(records, one.config), tmp_path).read_text()
     assert len(text.encode()) < 15e6
     assert text.count('alt="Agreement, coronal') == 200

@@ -15,6 +15,7 @@ from ..results.ownership import refuse_foreign
 from ..results.writing import write_whole
 from .callouts import FONT_PX, RING_PX
 from .charts import Chart, holds_diameters
+from .confusion import confusion_table
 from .diagnosis import Diagnosis, diagnose
 from .diameters import NO_DEVICE, agreement, draw_bland_altman, threshold_crossings
 from .formats import Table, counted, heading, number
@@ -120,7 +121,7 @@ def _contents(results: Results, limits: Thresholds) -> dict[str, Any]:
         "main_tables": main_tables(results),
         "counts_table": main_table(results, unasked) if unasked else None,
         "parts_table": parts_table(results),
-        "confusion_table": None,
+        "confusion_table": confusion_table(results),
         "rater_table": rater_table(results),
         "groups": {by: list(results.groups(by)) for by in groups},
         "group_tables": [group_table(results, by) for by in groups],

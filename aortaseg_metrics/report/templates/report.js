@@ -109,7 +109,7 @@ document.addEventListener("change", follow);
 
 // The browser scrolls whatever takes the focus into view, but does not know what the sticky cells cover.
 document.addEventListener("focusin", ({ target }) => {
-  const cell = target.closest(".scroll th");
+  const cell = target.closest(".scroll :is(th, td)");
   if (!cell || !target.matches(":focus-visible")) return;
   const head = cell.closest("table").tHead;
   const staysLeft = (each) => getComputedStyle(each).left !== "auto";
