@@ -85,6 +85,16 @@ def test_no_section_runs_out_at_a_slanted_cut(degrees, padding):
     assert len(profile) > 66 / np.cos(np.radians(degrees)) - 24 * np.tan(np.radians(degrees)) - 12
 
 
+@pytest.mark.parametrize("name", ["straight", "fusiform", "arch"])
+def test_a_mask_cropped_to_its_bounding_box_loses_no_section(name):
+    mask, _ = SHAPES[name].sampled(COARSE)
+    padded, cropped = (
+        am.measure_aorta(each, spacing=COARSE) for each in (mask, mask[ndimage.find_objects(mask * 1)[0]])
+    )
+    assert len(cropped.profile) == pytest.approx(len(padded.profile), abs=2)
+    assert cropped.max_diameter_mm == pytest.approx(padded.max_diameter_mm, abs=0.2)
+
+
 def test_a_rough_course_is_enough_and_touching_limbs_stay_apart():
     """The limbs are pressed together over their last 40 mm. The course zigzags, and hooks at its ends."""
     turn = np.linspace(0, np.pi, 80)
@@ -149,11 +159,12 @@ def test_a_whole_aorta_has_five_segments_in_any_axis_order():
 def test_a_scan_that_misses_the_arch_has_both_limbs():
     phantom = make_phantom(1)
     below_arch = np.flatnonzero((phantom.labels == 5).any(axis=(0, 1)))[0] - 15
-    profile = am.measure_aorta(phantom.mask[:, :, :below_arch], affine=phantom.affine).profile
-    trunk = phantom._courses.trunk
+    aorta = am.measure_aorta(phantom.mask[:, :, :below_arch], affine=phantom.affine)
+    profile, trunk = aorta.profile, phantom._courses.trunk
     nearest = np.linalg.norm(profile[PLACE].to_numpy()[:, None] - trunk.points, axis=2).argmin(axis=1)
     assert np.percentile(np.abs(profile.diameter_mm - 2 * trunk.radii[nearest]), 95) < 0.6
     assert (profile.distance_mm.diff() > 20).sum() == 1
+    assert aorta.segments.length_mm.sum() == pytest.approx(len(profile) + 25, abs=20)  # The gap is in no segment.
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..anatomy.profile import runs_of
 from ..anatomy.rays import to_mm, to_voxels
 from ..config import ConfigLike, EvalConfig, load_config
 from ..engine.grid import Floats
@@ -134,8 +133,8 @@ class MeasuredAorta:
         diameters, chords = np.full((2, len(profile.whole)), np.nan)
         diameters[profile.whole], chords[profile.whole] = profile.sections.diameters_mm, profile.sections.chords_mm
         rows = []
-        for run in runs_of(profile.segments):
-            first, last = run.start, min(run.stop, len(profile.whole) - 1)
+        for run, last in profile.spans():
+            first = run.start
             length_mm = float(profile.distances_mm[last] - profile.distances_mm[first])
             straight_mm = math.dist(profile.centreline[first], profile.centreline[last])
             row = {

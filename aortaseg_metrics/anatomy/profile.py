@@ -69,6 +69,12 @@ class Profile:
     origins_mm: dict[str, float]
     off_trunk: Mask
 
+    def spans(self) -> list[tuple[slice, int]]:
+        """The points of each segment, and the point at which it ends: the next one's first, unless a gap follows."""
+        breaks = {*_jumps(self.centreline), len(self.whole)}
+        limits = sorted({*breaks, *(run.start for run in runs_of(self.segments))})
+        return [(slice(start, stop), stop - (stop in breaks)) for start, stop in itertools.pairwise(limits)]
+
     @property
     def nbytes(self) -> int:
         parts = (self.planes, self.centreline, self.segments, self.off_trunk.edges, *self.sections)
@@ -87,7 +93,7 @@ def profile_of(tree: Tree, grid: Grid) -> Profile | None:
     branches = Mask.union(tree.branches.values(), grid.shape)
     openings = branches.dilated([max(1, round(flare_mm / step)) for step in grid.spacing])
     trunk = _Trunk(RayCaster(tree.trunk, grid), openings, grid)
-    jumps = np.flatnonzero(np.linalg.norm(np.diff(rough, axis=0), axis=1) > _JUMP_MM) + 1
+    jumps = _jumps(rough)
     fitted = map(trunk.fit, np.split(rough, jumps), np.split(course.radii_mm, jumps))
     pieces = [piece for piece in fitted if piece]
     if not pieces:
@@ -104,6 +110,11 @@ def profile_of(tree: Tree, grid: Grid) -> Profile | None:
     planes = planes[whole]
     sections = planes.measure(trunk.caster)
     return Profile(centreline, distances, segments, whole, planes, sections, origins, branches | tree.unassigned)
+
+
+def _jumps(points: Floats) -> list[int]:
+    """Where each piece after the first starts."""
+    return [int(step) + 1 for step in np.flatnonzero(np.diff(lengths_along(points)) > _JUMP_MM)]
 
 
 def lengths_along(points: Floats) -> Floats:
@@ -160,6 +171,9 @@ class _Trunk:
         walls = points[:, None] + found[..., None] * directions
         voxels = to_voxels(walls, self.grid)
         cut = ((voxels < -0.25) | (voxels > np.array(self.grid.shape) - 0.75)).any(axis=2)
+        # A mask that is cropped to its bounding box touches the edge too, but less than a voxel of it is lacking there.
+        lacking = (outlines(found, cut) - found) / (np.abs(directions) @ to_mm(np.ones(3), self.grid))
+        cut &= (lacking * cut).max(axis=1, keepdims=True) > 0.75
         at_branch = holds(self.openings, walls, self.grid)
         hidden = cut | at_branch
         wider = hidden.copy()
