@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..engine.masks import Mask
+from ..engine.nearest import nearest_distances
+from ..engine.surfaces import surface_of
 from .branch_match import BranchMatch
 from .branch_sources import parts_of
 from .pair import Pair
 from .reference_tree import nearer_to
 
-# What is predicted farther from the trunk than this, along any axis, is an island and belongs to no segment.
+# What is predicted farther from the trunk than this is an island and belongs to no segment.
 _SEGMENT_REACH_MM = 20.0
 
 
@@ -35,8 +37,7 @@ def segment_pairs(trunk: Pair, segments: Mapping[str, Mask]) -> dict[str, Pair]:
     if not segments:
         return {}
     grid, rest = trunk.grid, trunk.reference
-    reach = [math.ceil(_SEGMENT_REACH_MM / step - 1e-3) for step in grid.spacing]
-    outside = (trunk.prediction - rest) & rest.dilated(reach)
+    outside = _within_reach(trunk.prediction - rest, trunk)
     near = outside | (trunk.prediction & rest)
     pairs = {}
     for name, true in segments.items():
@@ -48,3 +49,15 @@ def segment_pairs(trunk: Pair, segments: Mapping[str, Mask]) -> dict[str, Pair]:
         ignored = others | trunk.scene.ignored if trunk.scene.ignored else others
         pairs[name] = Pair(found, true, replace(trunk.scene, ignored=ignored))
     return pairs
+
+
+def _within_reach(voxels: Mask, trunk: Pair) -> Mask:
+    grid = trunk.grid
+    if voxels.count > trunk.reference.count:  # A flood is cut down before its voxels are measured.
+        voxels = trunk.reference.dilated([math.ceil(_SEGMENT_REACH_MM / step) for step in grid.spacing]) & voxels
+    surface = surface_of(trunk.reference, grid)
+    near = (
+        each.select(nearest_distances(each, surface, grid.spacing) <= _SEGMENT_REACH_MM + 1e-6)
+        for each in voxels.in_pieces()
+    )
+    return Mask.union(near, grid.shape)
