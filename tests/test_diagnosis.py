@@ -180,6 +180,12 @@ def test_losing_both_internal_iliacs_has_a_finding(settings):
     assert re.search(r"lacks \d+ mm of the \w+ common iliac and \w+ common iliac arteries", found["vessels_lost"])
 
 
+def test_islands_come_with_the_hd95_that_is_left_without_them():
+    results = scored(phantoms.add_islands(body().labels, 12, radius_mm=7, distance_mm=20, spacing=EVEN))
+    assert told(results)["stray_islands"].startswith("12 islands")
+    assert f"HD95 goes from {results.means['hd95']:.2f} to 0.00 mm" in told(results)["stray_islands"]
+
+
 def test_a_flooded_vessel_is_not_said_to_be_missed():
     labels = body().labels
     flood = phantoms.shift_wall(np.where(labels == 16, labels, 0), 7, spacing=EVEN)

@@ -164,6 +164,12 @@ PATTERNS = {
         "a structure is predicted, and is not in the reference",
         "Check whether the reference should have it; if not, train on more cases without it.",
     ),
+    "stray_islands": Pattern(
+        "Stray islands",
+        "components farther from the reference than island_distance_mm",
+        "Drop small components (min_component_ml).",
+        needs="far_islands",
+    ),
     "narrowed": Pattern(
         "A narrowed stretch",
         "the trunk's diameter is 5 mm or a quarter too small, beyond the case's usual error",
@@ -173,12 +179,6 @@ PATTERNS = {
         "A widened stretch",
         "the trunk's diameter is 5 mm or a quarter too large, beyond the case's usual error",
         "Look there for thrombus or calcium, and check that training labels and references treat it alike.",
-    ),
-    "stray_islands": Pattern(
-        "Stray islands",
-        "components farther from the reference than island_distance_mm",
-        "Drop small components (min_component_ml).",
-        needs="far_islands",
     ),
     "leak": Pattern(
         "A leak",

@@ -90,17 +90,16 @@ class Ledger:
         """Replace these structures' predictions, and return the cost of what was wrong with them.
 
         Args:
-            rematch: match the branches again, so that those which the repair restores are charged to it.
+            rematch: match the faulty branches again, so that those which the repair restores are charged to it.
         """
         before, pair_of = self._loss(self.faulty_branches()), self.measured.pair_of
         self.pairs = self.pairs | {name: pair_of(mask, self.pairs[name].reference) for name, mask in predicted.items()}
         if predicted:
             union = Mask.union([pair.prediction for pair in self.pairs.values()], self.grid.shape)
             self.whole = pair_of(union, self.whole.reference)
-        if rematch and self.faulty_branches():
-            # A branch that the record calls sound stays so, since the report's tables say that.
-            rows = zip(self.branch_rows, self.matched_branches(), strict=True)
-            self.branch_rows = [old if state_of(old) == FOUND else new for old, new in rows]
+        if rematch and (faulty := self.faulty_branches()):
+            again = {row["branch"]: row for row in self.matched_branches(tuple(row["branch"] for row in faulty))}
+            self.branch_rows = [again.get(row["branch"], row) for row in self.branch_rows]
         return max(0.0, before - self._loss(self.faulty_branches()))
 
     def claim(self, voxels: Mask, *, rematch: bool = False) -> float:
@@ -119,13 +118,14 @@ class Ledger:
         self.closed = True
         return self._loss(branches)
 
-    def matched_branches(self) -> list[Row]:
-        """The branches' rows for the prediction as it is now."""
+    def matched_branches(self, names: tuple[str, ...] = ()) -> list[Row]:
+        """The rows of these branches, or of all, for the prediction as it is now."""
         if (match := self.measured.branches) is None:
             return []
         # The origins' errors are costly, and no cause reads them.
         scene = replace(match.scene, config=match.scene.config.model_copy(update={"metrics": ()}))
-        return BranchMatch(match.reference, self.pairs, self.whole.prediction, scene).rows
+        tree = replace(match.reference, order=names or match.reference.order)
+        return BranchMatch(tree, self.pairs, self.whole.prediction, scene).rows
 
     def faulty_branches(self) -> list[Row]:
         return [row for row in self.branch_rows if state_of(row) != FOUND]

@@ -12,6 +12,8 @@ from .places import place_words, size_words
 
 # A deep error is told from this share of the reference's volume, or when it reaches as far as an island lies.
 _LEAST_SHARE = 0.01
+# Islands with a smaller share of the prediction's runs hold too little of its surface to move HD95.
+_SURFACE_SHARE = 0.02
 
 
 def islands(ledger: Ledger) -> Iterator[Cause]:
@@ -25,12 +27,10 @@ def islands(ledger: Ledger) -> Iterator[Cause]:
         f"{counted(count, 'island')} of {size_words(voxels, grid)}{' in all, the largest' * (count > 1)} {where}."
     )
     cost = ledger.claim(voxels)
-    if grid.array_spacing and (with_them := whole.hausdorff(95)) > (without := ledger.whole.hausdorff(95)) + max(
-        grid.spacing
-    ):
-        subject = "them" if count > 1 else "it"
-        fall = f"from {number(with_them, 'hd95')} to {number(without, 'hd95')} mm"
-        evidence += f" Without {subject}, the whole mask's HD95 falls {fall}."
+    if grid.array_spacing and len(voxels.edges) > _SURFACE_SHARE * len(whole.prediction.edges):
+        before, after = (number(pair.hausdorff(95), "hd95") for pair in (whole, ledger.whole))
+        if before != after:
+            evidence += f" Once dropped, the whole mask's HD95 goes from {before} to {after} mm."
     yield Cause("stray_islands", evidence, cost)
 
 

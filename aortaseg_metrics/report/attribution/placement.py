@@ -19,6 +19,8 @@ Offset = NDArray[np.int64]
 # The search for a shift counts this many voxels of the reference, which tells overlaps 1% apart.
 _SAMPLE = 2000
 _STRIDES = (4, 2, 1)
+# From this Dice up, a shift can only be a few voxels.
+_NEAR_DICE = 0.9
 # A shift wins at least this much Dice, and this share of what the same shift would cost the reference itself.
 # A wall that is merely off on one side wins much less.
 _LEAST_GAIN, _EXPLAINED_SHARE = 0.02, 0.6
@@ -38,7 +40,7 @@ def misplacement(ledger: Ledger) -> Iterator[Cause]:
     def dice_of(prediction: Mask) -> float:
         return DICE.of(ledger.measured.pair_of(prediction, whole.reference))
 
-    offset = _best_offset(whole.prediction, whole.reference, grid)
+    offset = _best_offset(whole.prediction, whole.reference, grid, near=dice >= _NEAR_DICE)
     moved_back = _moved(whole.prediction, -offset) if offset.any() else whole.prediction
     if dice < limits.poor_dice:
         choices = [axes for count in (1, 2, 3) for axes in itertools.combinations(grid.spatial_axes, count)]
@@ -84,8 +86,8 @@ def _is_flood(ledger: Ledger) -> bool:
     return ledger.whole.prediction.count > _FLOOD_VOLUMES * ledger.whole.reference.count
 
 
-def _best_offset(prediction: Mask, reference: Mask, grid: Grid) -> Offset:
-    """Where the prediction lies, in whole voxels. It climbs from no shift and from that of the centroids."""
+def _best_offset(prediction: Mask, reference: Mask, grid: Grid, *, near: bool) -> Offset:
+    """Where the prediction lies, in whole voxels. It climbs from no shift and, unless `near`, from the centroids'."""
     sample = _sample(reference)
 
     def overlap(offset: Offset) -> int:
@@ -96,14 +98,16 @@ def _best_offset(prediction: Mask, reference: Mask, grid: Grid) -> Offset:
 
     def climb(offset: Offset) -> tuple[int, Offset]:
         best = overlap(offset)
-        for stride in _STRIDES:
+        for stride in (1,) if near else _STRIDES:
             while (top := max((overlap(offset + stride * move), at) for at, move in enumerate(moves)))[0] > best:
                 best, offset = top[0], offset + stride * moves[top[1]]
         return best, offset
 
-    starts = np.zeros(3, np.int64), np.rint(_centroid(prediction) - _centroid(reference)).astype(np.int64)
-    # Of equals the centroids' wins, since a thick prediction covers the reference from many places.
-    return max(map(climb, starts[:: -1 if starts[1].any() else 2]), key=lambda found: found[0])[1]
+    starts = [np.zeros(3, np.int64)]
+    if not near:
+        # It comes first to win a tie, since a thick prediction covers the reference from many places.
+        starts.insert(0, np.rint(_centroid(prediction) - _centroid(reference)).astype(np.int64))
+    return max(map(climb, starts), key=lambda found: found[0])[1]
 
 
 def _sample(mask: Mask) -> Offset:
