@@ -157,7 +157,7 @@ def test_a_cohort_names_its_vessels_and_its_counts_agree_with_the_tables():
     assert results.branch_summary().set_index("branch").missed["left_renal"] == 3
     assert findings["vessels_missed"].cases == ("1", "0")
     assert findings["vessels_missed"].evidence.startswith(
-        "In 2 of 5 cases. The left renal artery was missed in 2 of 5 cases, and in 1 more for another cause. "
+        "The left renal artery was missed in 2 of 5 cases, and in 1 more for another cause. "
         "The superior mesenteric artery was missed in 1 of 5 cases"
     )
     assert "LabelVesselsd" in findings["vessels_missed"].advice
@@ -250,6 +250,32 @@ def test_half_a_hippocampus_is_no_trunk_cut_short(data):
     mask = np.asarray(image.dataobj) > 0
     prediction = mask & (np.arange(mask.shape[1])[:, None] < np.median(np.nonzero(mask)[1]))
     assert list(told(am.evaluate_case(prediction, mask, affine=image.affine, branches="none"))) == ["part_missed"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_bad_case_passes_whatever_the_masks_and_settings(seed):
+    rng = np.random.default_rng(seed)
+    choices = [
+        {},
+        {"prediction_labels": "binary"},
+        {"ignore_label": 3},
+        {"structures": {"outer": [1, 2, 3], "inner": 2}},
+        {"structures": {"a": 1, "b": 2, "c": 3}, "branches": ["b", "c"]},
+        {"structures": {"a": 1, "b": [2, 3]}, "branches": {"components": ["b"]}},
+        {"metrics": ["dice"], "spacing": None},
+    ]
+    for settings in choices * 3:
+        shape = tuple(rng.integers(1, 24, rng.integers(2, 4)))
+        field, noise = (ndimage.gaussian_filter(rng.normal(size=shape), rng.uniform(0, 3)) for _ in range(2))
+        levels = np.quantile(field, [0.6, 0.8, 0.9])
+        moved = np.roll(field, rng.integers(3), axis=0) + rng.uniform() * noise * field.std() / (noise.std() or 1)
+        prediction, reference = (np.digitize(each, levels).astype(np.uint8) for each in (moved, field))
+        settings = {"spacing": tuple(rng.uniform(0.5, 4, len(shape))), **settings}
+        prediction = prediction > 0 if "prediction_labels" in settings else prediction
+        results = am.evaluate_case(prediction, reference, **settings)
+        bad = results.means["dice"] < 0.85 or not all(row["connected"] for row in results.records[0].branches)
+        assert told(results) or not bad, settings
+        assert told(rows_only(results)) or not bad, settings
 
 
 def test_nan_is_divergence():

@@ -10,8 +10,8 @@ from ..results import Results
 from ..scoring.record import CaseRecord
 from .attribution import Cause, causes_of, has_usable_masks
 from .attribution.branches import KINDS
-from .attribution.cause import name_words, sentence
-from .formats import counted, number
+from .attribution.cause import listed, names_words, sentence
+from .formats import counted, number, vessel_words
 from .patterns import PATTERNS, Thresholds, ThresholdsLike, advice_for, load_thresholds
 from .vessels import states_by_vessel
 
@@ -137,26 +137,32 @@ def _cohort_evidence(found: Sequence[tuple[CaseRecord, Cause]], results: Results
         return worst.evidence
     opening = f"In {len(found)} of {total} cases."
     counts = Counter(subject for _, cause in found for subject in cause.subjects)
-    if worst.kind in _STATES and (sentences := _vessel_sentences(_STATES[worst.kind], counts, results)):
-        return " ".join([opening, *sentences] if len(sentences) > 1 or max(counts.values()) < len(found) else sentences)
+    named = Counter({name: count for name, count in counts.items() if name in results.vessel_rates})
+    if worst.kind in _STATES and named:
+        sentences = _vessel_sentences(_STATES[worst.kind], named, results)
+        return " ".join([opening] * (max(named.values()) < len(found)) + sentences)
     if all(cause.evidence == worst.evidence for _, cause in found):
         return f"{opening} {worst.evidence}"
-    if worst.kind.startswith("vessels_") or max(counts.values(), default=0) < 2:
-        return f"{opening} Worst is case {record.name}: {worst.evidence}"
-    often = ", ".join(f"{subject} ({count})" for subject, count in counts.most_common(_LISTED))
-    return f"{opening} Most often {often}. Worst is case {record.name}: {worst.evidence}"
+    # A branch without a name is another vessel in each case.
+    counts = named if worst.kind.startswith("vessels_") else counts
+    often = [f"{vessel_words(subject)} in {count}" for subject, count in counts.most_common(_LISTED) if count > 1]
+    opening = f"{opening[:-1]}: {listed(often)}." if often else opening
+    return f"{opening} The worst is case {record.name}. {worst.evidence}"
 
 
 def _vessel_sentences(state: str, counts: Counter[str], results: Results) -> list[str]:
     """Such as `The left renal artery was missed in 5 of 40 cases.`, of the cases whose reference has that vessel."""
     states = states_by_vessel(results)
-    named = [(name, count) for name, count in counts.most_common() if name in states]
+    alike: dict[tuple[int, int, int], list[str]] = {}
+    for name, count in counts.most_common():
+        alike.setdefault((count, states[name].total(), states[name][state] - count), []).append(name)
     sentences = []
-    for name, count in named[:_LISTED]:
-        text = f"{name_words(name)} was {state} in {count} of {counted(states[name].total(), 'case')}"
-        # The table of vessels counts these too.
-        elsewhere = states[name][state] - count
-        sentences.append(sentence(text + f", and in {elsewhere} more for another cause" * (elsewhere > 0)))
-    if len(named) > _LISTED:
-        sentences.append(f"The table of vessels has {len(named) - _LISTED} more.")
+    for (count, total, elsewhere), names in list(alike.items())[:_LISTED]:
+        verb = "was" if len(names) == 1 else "were each"
+        text = f"{names_words(names)} {verb} {state} in {count} of {counted(total, 'case')}"
+        # The table of vessels counts a vessel's state, whatever the cause.
+        text += f", and in {elsewhere} more for another cause" * (elsewhere > 0)
+        sentences.append(sentence(text + ", once other causes are undone" * (elsewhere < 0)))
+    if rest := sum(map(len, list(alike.values())[_LISTED:])):
+        sentences.append(f"The table of vessels has {rest} more.")
     return sentences

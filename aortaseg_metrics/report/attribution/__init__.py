@@ -6,8 +6,10 @@ from ...scoring.record import CaseRecord
 from ...scoring.recording import METHODS
 from ..patterns import Thresholds
 from . import branches, labels, local_errors, placement, remainder, trunk
+from .branches import worth_telling
 from .cause import Cause
 from .from_rows import causes_in_rows, total_failure
+from .last_resort import cost_of
 from .ledger import Ledger
 
 __all__ = ["Cause", "causes_of", "has_usable_masks"]
@@ -41,10 +43,14 @@ def causes_of(record: CaseRecord, config: EvalConfig, limits: Thresholds, *, has
         return [cause]
     if not any(row["fp"] or row["fn"] for row in record.rows.values()):
         return []
-    if record.masks and has_usable_masks(record, config):
+    causes: list[Cause] = []
+    if with_masks := has_usable_masks(record, config):
+        assert record.masks
         ledger = Ledger(record, MeasuredCase(record.masks, config), limits)
         causes = [cause for step in _STEPS if not ledger.closed for cause in step(ledger)]
-    else:
+    # Many slight errors at the labels' borders, none worth telling, can still add up to a bad case.
+    bad = cost_of(record.rows, record.rows) > 1 - limits.good_dice or worth_telling(record.branches, limits)
+    if not with_masks or (bad and not causes):
         causes = list(causes_in_rows(record, config, limits))
     by_kind: dict[str, Cause] = {}
     for cause in causes:

@@ -86,11 +86,11 @@ def place_words(measured: MeasuredCase, voxel: NDArray[Any]) -> str:
         if apart <= _BESIDE_TRUNK_RADII * course.radii_mm[point] and (
             segments := segments_at(course, point, point + 1)
         ):
-            return f"{where}, near {segments[0]}"
+            return f"{where}, nearest to {segments[0]}"
         parts = parts or {"the trunk": tree.trunk, **tree.branches}
     if not parts:
         return where
-    return f"{where}, near {name_words(min(parts, key=lambda name: _distance(parts[name], voxel, grid)))}"
+    return f"{where}, nearest to {name_words(min(parts, key=lambda name: _distance(parts[name], voxel, grid)))}"
 
 
 def _coordinates(voxel: NDArray[Any], grid: Grid) -> str:
