@@ -97,7 +97,7 @@ def test_floods_and_noise_score_badly_and_specks_do_not():
     (ref,) = on_one_grid(branched(6))
     chance = np.random.default_rng(0).random(ref.shape)
     for pred in (ref | True, chance < 0.2, chance < 0.5):
-        assert 20 < scored(pred, ref).means["diameter_error_mm"] < 200
+        assert all(15 < error < 200 for error in scored(pred, ref, ERRORS).means.values())
     assert scored(ref | True, ref, ORIGINS).means["origin_error_mm"] == 20
     assert scored(ref ^ (chance < 0.05), ref).means["diameter_error_mm"] < 0.6
 

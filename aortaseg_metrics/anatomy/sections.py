@@ -26,8 +26,9 @@ _WIDEST_SPIKE = 1 / 8
 # A section is cast again from its own middle when that lies this far from where the reference has it.
 _OFF_CENTRE_MM = 1.0
 _MOST_RECASTS = 3
-# Noise fills about half of any outline, and two lumens with a thick flap over 70%.
-_LEAST_SOLIDITY = 0.65
+# Noise fills about half of any outline, and two lumens with a thick flap over 70%. One section of noise can
+# look solid by chance, so it is judged together with this many on either side.
+_LEAST_SOLIDITY, _SOLIDITY_NEIGHBOURS = 0.65, 5
 # For its longest chord, an outline is averaged with up to this many on either side, over about a voxel.
 _MOST_NEIGHBOURS = 3
 
@@ -89,7 +90,8 @@ class Planes:
                 break
             pending = pending[off_centre]
             starts[pending] += shifts[off_centre]
-        radii[solidity < _LEAST_SOLIDITY * self.solidity] = 0
+        areas = diameters(radii) ** 2
+        radii[_summed_nearby(areas * (solidity - _LEAST_SOLIDITY * self.solidity)) < 0] = 0
         chords = _longest_chords(_without_staircase(radii, starts, self.axes, caster.grid))
         # No shape is narrower than the circle of its area, but smoothing can make it seem so.
         return Sections(diameters(radii), np.maximum(chords, diameters(radii)), starts + centroids(radii, self.axes))
@@ -173,6 +175,10 @@ def _stumps(excess: Floats, hidden: Flags) -> Flags:
     shoulders, base = _opened(excess, _WIDEST_SPIKE), _opened(excess, 2 * _WIDEST_SPIKE)
     peaks = excess - shoulders > np.maximum(shoulders - base, _LEAST_SPIKE_MM)
     return (_highest_nearby(peaks.astype(np.float64), _WIDEST_SPIKE) > 0) & (excess > base)
+
+
+def _summed_nearby(values: Floats) -> Floats:
+    return np.convolve(np.pad(values, _SOLIDITY_NEIGHBOURS), np.ones(2 * _SOLIDITY_NEIGHBOURS + 1), "valid")
 
 
 def _without_staircase(radii: Floats, starts: Floats, axes: Floats, grid: Grid) -> Floats:
