@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from ..engine.compiled import kernel
 from ..engine.masks import Mask, Spacing
 from .graph import Flags, Floats, Graph, Indices, best_of_each
-from .pose import Integers, block_for, closed, depths_in, inside_balls, pooled, sampled, to_faces
+from .pose import Integers, block_for, closed, depths_in, inside_balls, lattice_depths, pooled, sampled, to_faces
 
 # A dissection flap is up to about 3 mm thick.
 _HALF_FLAP_MM = 1.5
@@ -58,7 +59,7 @@ class Lumen:
         # Depths on a regular lattice are far quicker to find by themselves.
         parts = [regular, others - regular]
         voxels = np.concatenate([part.voxels() for part in parts])
-        depths = np.concatenate([_depths(mask, part, spacing) for part in parts])
+        depths = np.append(_depths(mask, regular, spacing, lattice_depths), _depths(mask, parts[1], spacing))
         cells, groups = np.unique(np.ravel_multi_index(tuple((voxels // block).T), mask.shape), return_inverse=True)
         deepest = best_of_each(groups, depths)
         graph = Graph.of((voxels[deepest] // block).astype(np.int32), block * voxel_mm, voxels[deepest] * voxel_mm)
@@ -80,9 +81,9 @@ class Lumen:
         return np.searchsorted(self.cells, np.ravel_multi_index(tuple((voxels // self.block).T), self.mask.shape))
 
 
-def _depths(mask: Mask, part: Mask, spacing: Spacing) -> Floats:
+def _depths(mask: Mask, part: Mask, spacing: Spacing, find: Callable[..., Floats] = depths_in) -> Floats:
     # Rounded, so that a spacing from a float32 header breaks no tie.
-    return np.minimum(depths_in(mask, part, spacing), to_faces(part.voxels(), mask.shape, np.array(spacing))).round(4)
+    return np.minimum(find(mask, part, spacing), to_faces(part.voxels(), mask.shape, np.array(spacing))).round(4)
 
 
 def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
@@ -112,7 +113,7 @@ def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
 
 def _middles(mask: Mask, samples: Mask, block: Integers, spacing: Spacing) -> tuple[Floats, Floats]:
     """The samples from which the depth rises only slowly, and their depths."""
-    voxels, depths = samples.voxels(), _depths(mask, samples, spacing)
+    voxels, depths = samples.voxels(), _depths(mask, samples, spacing, lattice_depths)
     graph = Graph.of((voxels // block).astype(np.int32), block * np.array(spacing))
     is_middle = depths >= (np.append(depths, 0.0)[graph.neighbours] - _LEVEL_SLOPE * graph.moves_mm).max(axis=1)
     return voxels[is_middle] * np.array(spacing), depths[is_middle]

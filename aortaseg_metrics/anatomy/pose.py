@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.compiled import kernel
+from ..engine.distance_transform import sweep_distances
+from ..engine.intervals import bounds
 from ..engine.masks import Mask, Shape, Spacing, permuted
 from ..engine.nearest import nearest_distances
 from .graph import Floats, Indices
@@ -69,6 +71,14 @@ def closed(mask: Mask, steps: Integers) -> Mask:
 def depths_in(mask: Mask, part: Mask, spacing: Spacing) -> Floats:
     """The distance from each voxel of `part` to the background of `mask`. A vessel goes on past the image's edge."""
     return nearest_distances(part, mask.dilated() - mask, spacing)
+
+
+def lattice_depths(mask: Mask, part: Mask, spacing: Spacing) -> Floats:
+    """As `depths_in`, but quicker for a `part` that lies deep, in few planes and rows."""
+    walls = (mask.dilated() - mask).runs()
+    if not part or not len(walls):
+        return np.full(part.count, np.inf)
+    return np.sqrt(sweep_distances(part.voxels(), walls, bounds(walls), spacing))
 
 
 def to_faces(voxels: Indices, shape: Shape, voxel_mm: Floats) -> Floats:
