@@ -8,7 +8,7 @@ import numpy as np
 
 from .graph import norms, units
 from .pose import nearest_balls
-from .skeleton import Rooted, Skeleton, hang_from
+from .rooted import Rooted, Skeleton, hang_from
 
 # A contact is a neck of at most this share of the vessel's radius, within this many radii of its centreline.
 _NECK_SHARE = 0.85
@@ -16,6 +16,8 @@ _NECK_RADII = 2.5
 # A vessel that passes by goes on both ways, at over 105° to each other. Its direction is taken over this many radii.
 PASSING_COSINE = -0.25
 _DIRECTION_RADII = 4.0
+# Its radius on either side, at its start and in what feeds it is at least this share of its widest.
+_LIKE_SHARE = 0.55
 # An end points at what lies within 60° of straight ahead.
 _AHEAD_COSINE = 0.5
 _MOST_CONTACTS = 8
@@ -40,7 +42,7 @@ def _repair(tree: Rooted, other: int, gap_mm: float) -> tuple[int, int, int] | N
     """If the fork at which `other` starts is a contact: its neck, the vessel's true start, and what that joins."""
     fork = int(tree.parents[other])
     limbs = [tree.onward(other), tree.onward(fork + 1)]
-    if not all(tree.is_tube[limb].any() for limb in limbs):
+    if not all(tree.is_tube[limb].any() for limb in limbs) or 2 * tree.bulk[fork] > tree.bulk[0]:
         return None
     radius = float(tree.radii[fork])
     reach = _DIRECTION_RADII * radius
@@ -48,10 +50,10 @@ def _repair(tree: Rooted, other: int, gap_mm: float) -> tuple[int, int, int] | N
     before = tree.path_to(fork)
     before = before[tree.along[before] >= tree.along[fork] - _NECK_RADII * radius]
     neck = int(before[tree.radii[before].argmin()])
-    radius = max(
-        radius, min(float(np.median(tree.radii[limb.start : tree.node_after(limb.start, reach) + 1])) for limb in limbs)
-    )
-    if ways[0] @ ways[1] > PASSING_COSINE or tree.radii[neck] > _NECK_SHARE * radius or neck == 0:
+    widths = [float(np.median(tree.radii[limb.start : tree.node_after(limb.start, reach) + 1])) for limb in limbs]
+    radius = max(radius, min(widths))
+    is_passing = ways[0] @ ways[1] <= PASSING_COSINE and min(widths) >= _LIKE_SHARE * max(widths)
+    if not is_passing or tree.radii[neck] > _NECK_SHARE * radius or neck == 0:
         return None
 
     beyond = np.arange(fork, tree.stops[fork])
@@ -63,6 +65,7 @@ def _repair(tree: Rooted, other: int, gap_mm: float) -> tuple[int, int, int] | N
     cosines = (units(tree.points[tips] - tree.points[behind]) * units(tree.points[targets] - tree.points[tips])).sum(1)
     is_start = (gaps <= gap_mm) & (cosines >= _AHEAD_COSINE) & tree.is_tube[behind]
     is_start &= norms(tree.points[tips] - tree.points[neck]) > 2 * radius
+    is_start &= np.minimum(tree.radii[targets], tree.radii[behind]) >= _LIKE_SHARE * min(widths)
     if not is_start.any():
         return None
     best = int(np.where(is_start, gaps, np.inf).argmin())

@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import priors
-from .arms import AIM_MM, Layout
+from .arms import AIM_MM, Trunk
+from .division import Division
 from .graph import Flags, Floats, units
 from .priors import ILIACS, PRIORS, Link
-from .skeleton import Nodes
+from .rooted import Nodes
 
 NAMES = tuple(PRIORS)
 # Every order and direction of three axes. The first changes nothing.
@@ -24,20 +25,21 @@ _TURNS = np.array(
     [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
 )
 _DEGREES_OF_FREEDOM = 6.0
-# An arm without a name is usually up to this share of the trunk's radius, with this spread.
-_NAMELESS_WIDTH, _NAMELESS_SPREAD = 0.3, 0.18
 # The cost of two vessels in the wrong order, by more than the error of a place.
 _DISORDER, _PLACE_ERROR_MM = 6.0, 2.0
 # Readings that fall this far behind cannot change a name, and no more than so many are followed.
 _HOPELESS = 9.0
 _MOST_READINGS = 300
+_COURSE_POINTS = 48
+# Two points are level if the line through them slopes by under about 4°.
+_LEVEL_SINE = 0.07
 # An aorta with all its intercostal and lumbar arteries has about this many branches.
 MOST_ARMS = 48
 
 
 @dataclass(frozen=True)
 class Readings:
-    """Ways to read one layout as anatomy, one a row.
+    """Ways to read one division as anatomy, one a row.
 
     Attributes:
         is_turned: whether the patient lies otherwise than the header says.
@@ -45,11 +47,15 @@ class Readings:
         arms: the arm that bears each of `NAMES`, or -1.
     """
 
-    layout: Layout
+    division: Division
     scores: Floats
     is_turned: Flags
     is_reversed: Flags
     arms: Nodes
+
+    @property
+    def best_score(self) -> float:
+        return float(self.scores.max(initial=-np.inf))
 
 
 def misfit(deviations: Floats | float) -> Floats:
@@ -62,31 +68,33 @@ def _turn_cost(cosines: Floats, degrees: Floats | float) -> Floats:
     return misfit(np.degrees(np.arccos(np.clip(cosines, -1, 1))) / degrees)
 
 
-def readings_of(layout: Layout, score: float, to_ras: Floats, trust: float, to_beat: float) -> Readings:
-    """The best readings of `layout`, whose shape has `score`. `trust` is the log odds of the header's orientation."""
+def readings_of(division: Division, score: float, to_ras: Floats, trust: float, to_beat: float) -> Readings:
+    """The best readings of `division`, whose shape has `score`. `trust` is the log odds of the header's orientation."""
     frames = _TURNS @ to_ras
-    arms = layout.arms[:MOST_ARMS]
+    trunk, arms = division.trunk, division.arms[:MOST_ARMS]
     origins = np.array([arm.origin for arm in arms], dtype=np.intp)
     radii = np.array([arm.radius for arm in arms])
-    widths = radii / layout.gauges[origins]
-    nameless = np.square(np.maximum(widths - _NAMELESS_WIDTH, 0) / _NAMELESS_SPREAD) / 2
+    widths = radii / trunk.gauges[origins]
+    nameless = np.square(np.maximum(widths - priors.NAMELESS_WIDTH, 0) / priors.NAMELESS_SPREAD) / 2
 
     # One row for each frame with the flow along the path, then one for each with the flow against it.
-    scores = score - nameless.sum() + np.concatenate([_shape_scores(layout, frames, way) for way in (1, -1)])
+    scores = score - nameless.sum() + np.concatenate([_shape_scores(trunk, frames, way) + _offset_scores(division, frames, way) for way in (1, -1)])
     scores[:: len(frames)] += trust
-    gains = np.concatenate([_gains(layout, frames, way, widths) + nameless for way in (1, -1)])
+    gains = np.concatenate([_gains(division, frames, way, widths) + nameless for way in (1, -1)])
     # A last arm, which is -1, stands for a name that is not given.
     gains = np.concatenate((gains, np.zeros((*gains.shape[:2], 1))), axis=2)
-    hopes = np.cumsum(gains.max(axis=2)[:, ::-1], axis=1)[:, ::-1] - gains.max(axis=2)
-    ceilings = scores + np.maximum(gains, 0).max(axis=1).sum(axis=1) + 0.5 * len(arms)
-    places = np.append(layout.along[origins], 0.0) / layout.scale
-    places = np.stack((places, layout.along[-1] / layout.scale - places))
-    links = _Links(layout.along[-1] / layout.scale, np.log(np.append(radii, 1.0)))
+    # The most that later names can add, and the most that a reading can score.
+    most = np.maximum(gains + priors.LINK_ODDS * (np.arange(len(arms) + 1) < len(arms)), 0)
+    hopes = np.cumsum(most.max(axis=2)[:, ::-1], axis=1)[:, ::-1] - most.max(axis=2)
+    ceilings = scores + most.max(axis=1).sum(axis=1)
+    places = np.append(trunk.along[origins], 0.0) / trunk.scale
+    places = np.stack((places, trunk.along[-1] / trunk.scale - places))
+    links = _Links(trunk.along[-1] / trunk.scale, np.log(np.append(radii, 1.0)))
 
     poses = np.flatnonzero(ceilings >= to_beat - _HOPELESS)
     scores, chosen = scores[poses], np.empty((len(poses), 0), dtype=np.intp)
     for step, prior in enumerate(PRIORS.values()):
-        allowed = gains[poses, step] > -_HOPELESS / 2
+        allowed = gains[poses, step] > -_HOPELESS / 2 - priors.LINK_ODDS
         allowed[np.arange(len(poses))[:, None], chosen] = False
         for other, wanted in ((prior.needs, True), (prior.excludes, False)):
             if other:
@@ -102,14 +110,19 @@ def readings_of(layout: Layout, score: float, to_ras: Floats, trust: float, to_b
                 scores -= prior.absence * links.is_lacking(picks, others, places[ways, others] + link.distance_mm)
                 lacking = links.is_lacking(others, picks, places[ways, picks] - link.distance_mm)
                 scores -= PRIORS[link.other].absence * lacking
+        is_linked = (chosen[:, [NAMES.index(link.other) for link in prior.links]] >= 0).any(axis=1)
+        scores += priors.LINK_ODDS * (is_linked & (picks >= 0))
         chosen = np.column_stack((chosen, picks))
         # An iliac is only known by its twin, and a right carotid by the subclavian that makes up for the innominate.
         if prior.needs and NAMES[step] in (ILIACS[1], "aberrant_right_subclavian"):
             scores[(chosen[:, NAMES.index(prior.needs)] >= 0) & (picks < 0)] = -np.inf
         bounds = np.minimum(scores + hopes[poses, step], ceilings[poses])
-        kept = np.argsort(-bounds - 1e-3 * scores, kind="stable")[:_MOST_READINGS]
+        kept = np.flatnonzero(bounds >= max(to_beat - _HOPELESS, -1e9))
+        kept = kept[np.lexsort((-scores[kept], -bounds[kept]))[:_MOST_READINGS]]
+        if not len(kept):
+            return Readings(division, scores[:0], kept > 0, kept > 0, np.empty((0, len(NAMES)), dtype=np.intp))
         poses, scores, chosen = poses[kept], scores[kept], chosen[kept]
-    return Readings(layout, scores, poses % len(frames) > 0, poses >= len(frames), chosen)
+    return Readings(division, scores, poses % len(frames) > 0, poses >= len(frames), chosen)
 
 
 @dataclass(frozen=True)
@@ -135,15 +148,15 @@ class _Links:
         return (own < 0) & (other >= 0) & (expected > 0) & (expected < self.length)
 
 
-def _gains(layout: Layout, frames: Floats, way: int, widths: Floats) -> Floats:
+def _gains(division: Division, frames: Floats, way: int, widths: Floats) -> Floats:
     """The log odds of each name for each arm by itself: frames × names × arms."""
-    arms, table = layout.arms[: len(widths)], PRIORS.values()
+    trunk, arms, table = division.trunk, division.arms[: len(widths)], PRIORS.values()
     if not arms:
         return np.zeros((len(frames), len(NAMES), 0))
     origins = np.array([arm.origin for arm in arms])
-    places, reach = layout.along[origins], 1.5 * layout.gauges[origins]
-    flows = way * units(_points_at(layout, places + reach) - _points_at(layout, places - reach))
-    lengths = np.array([arm.length for arm in arms]) / layout.scale
+    places, reach = trunk.along[origins], 1.5 * trunk.gauges[origins]
+    flows = way * units(_points_at(trunk, places + reach) - _points_at(trunk, places - reach))
+    lengths = np.array([arm.length for arm in arms]) / trunk.scale
 
     def cosines(expected: Floats, found: Floats) -> Floats:
         products: Floats = np.einsum("nai,fai->fna", units(expected), found @ frames.transpose(0, 2, 1))
@@ -165,37 +178,60 @@ def _gains(layout: Layout, frames: Floats, way: int, widths: Floats) -> Floats:
             column("aim_degrees"),
         )
     )
-    to_end = layout.along[-1] - places if way > 0 else places
+    to_end = trunk.along[-1] - places if way > 0 else places
     possible = (lengths >= column("least_mm")) & (~np.isin(NAMES, ILIACS)[:, None] | (to_end <= reach))
     return np.where(possible, gains, -np.inf)
 
 
-def _points_at(layout: Layout, places: Floats) -> Floats:
-    return np.stack([np.interp(places, layout.along, column) for column in layout.points.T], axis=-1)
+def _points_at(trunk: Trunk, places: Floats) -> Floats:
+    return np.stack([np.interp(places, trunk.along, column) for column in trunk.points.T], axis=-1)
 
 
-def _shape_scores(layout: Layout, frames: Floats, way: int) -> Floats:
+def _shape_scores(trunk: Trunk, frames: Floats, way: int) -> Floats:
     """For each frame, how well the trunk's own course fits: it may rise to an arch, and then it descends."""
-    calibre = float(np.median(layout.gauges))
-    points = _points_at(layout, np.linspace(0, layout.along[-1], 48)[::way]) @ frames.transpose(0, 2, 1)
+    calibre, places = float(np.median(trunk.gauges)), np.linspace(0, trunk.along[-1], _COURSE_POINTS)[::way]
+    points = _points_at(trunk, places) @ frames.transpose(0, 2, 1)
     rows, heights = np.arange(len(frames)), points[..., 2]
     tops = heights.argmax(axis=1)
     rises, falls = heights[rows, tops] - heights[:, 0], heights[rows, tops] - heights[:, -1]
     # The two limbs of the arch, at the lowest height that both reach.
     off_level = np.abs(heights - np.maximum(heights[:, :1], heights[:, -1:]))
-    is_before = np.arange(48) < tops[:, None]
+    is_before = np.arange(_COURSE_POINTS) < tops[:, None]
     limbs = [points[rows, np.where(limb, off_level, np.inf).argmin(axis=1)] for limb in (is_before, ~is_before)]
     arch = priors.ARCH_ODDS - _turn_cost(
         units(limbs[1] - limbs[0]) @ units(np.array(priors.ARCH_DIRECTION)), priors.ARCH_DEGREES
     )
     scores = np.where(np.minimum(rises, falls) > calibre, arch, 0.0)
-    scores -= misfit(np.maximum(rises / (priors.ASCENDING_MM * layout.scale) - 1, 0) / 0.2)
+    scores -= misfit(np.maximum(rises / (priors.ASCENDING_MM * trunk.scale) - 1, 0) / 0.2)
     # Only a trunk longer than an arch must end by descending.
-    if layout.along[-1] > priors.ASCENDING_MM * layout.scale:
-        descent = units(points[:, -1] - points[:, 32]) @ units(np.array(priors.DESCENT_DIRECTION))
+    if trunk.along[-1] > priors.ASCENDING_MM * trunk.scale:
+        descent = units(points[:, -1] - points[:, -_COURSE_POINTS // 3]) @ units(np.array(priors.DESCENT_DIRECTION))
         scores -= _turn_cost(descent, priors.FLOW_DEGREES)
     # The aorta narrows downstream.
-    upper, _, lower = (
-        np.quantile(third, 0.3) for third in np.array_split(np.repeat(layout.tree.radii[layout.path[::way]], 3), 3)
-    )
+    radii = np.interp(places, trunk.along, trunk.tree.radii[trunk.path])
+    upper, _, lower = np.sort(radii.reshape(3, -1), axis=1)[:, _COURSE_POINTS // 9]
     return scores + np.clip(np.log(upper / lower) / priors.WIDTH_SPREAD, -1.5, 1.5)
+
+
+def _offset_scores(division: Division, frames: Floats, way: int) -> Floats | float:
+    """For each frame, how well the trunk's end lies left of the groins. Little else tells an abdomen from its mirror."""
+    trunk, tree = division.trunk, division.trunk.tree
+    last = range(len(trunk.path))[::way][-1]
+    iliacs = [
+        arm.first
+        for arm in division.arms
+        if abs(trunk.along[arm.origin] - trunk.along[last]) <= trunk.gauges[last] and arm.length >= priors.GROIN_MM
+    ]
+    if len(iliacs) != len(ILIACS):
+        return 0.0
+    groins = (tree.points[tree.tips[iliacs]] - trunk.points[last]) @ frames.transpose(0, 2, 1)
+    offsets = -groins[..., 0].mean(axis=1)
+
+    def density(values: Floats) -> Floats:
+        usual = np.exp(-np.square((values - priors.BIFURCATION_OFFSET_MM) / priors.OFFSET_SPREAD_MM) / 2)
+        tortuous = priors.TORTUOUS_SHARE * priors.OFFSET_SPREAD_MM / priors.TORTUOUS_SPREAD_MM
+        return np.asarray((1 - priors.TORTUOUS_SHARE) * usual + tortuous)
+
+    # Only ends that one slice has cut lie alike on both sides.
+    is_level = np.abs(units(groins[:, 0] - groins[:, 1])[:, 2]) <= _LEVEL_SINE
+    return np.where(is_level, np.log(density(offsets) / density(-offsets)) / 2, 0.0)

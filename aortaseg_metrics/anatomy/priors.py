@@ -65,48 +65,53 @@ SIDE_DEGREES = 28.0
 WIDTH_SPREAD = 0.38
 LINKED_WIDTH_SPREAD = 0.28
 
+# The log odds that a vessel gains from lying in its usual place relative to another.
+LINK_ODDS = 2.5
+# An arm without a name is usually up to this share of the trunk's radius, with this spread.
+NAMELESS_WIDTH, NAMELESS_SPREAD = 0.3, 0.18
+
 _DOWN: Direction = (0.05, 0.2, -1.0)
 _ROOT: Direction = (0.45, 0.1, 0.9)
 ILIACS = ("left_common_iliac", "right_common_iliac")
 
 # fmt: off
 PRIORS: dict[str, Prior] = {
-    "left_common_iliac": Prior(7.5, 0.65, (0, 0.05, -1), (-0.45, -0.05, -0.9), (-0.42, -0.3, -0.85), 20),
-    "right_common_iliac": Prior(7.5, 0.65, (0, 0.05, -1), (0.45, 0, -0.9), (0.42, -0.25, -0.85), 20,
+    "left_common_iliac": Prior(5.0, 0.65, (0, 0.05, -1), (-0.45, -0.05, -0.9), (-0.42, -0.3, -0.85), 20),
+    "right_common_iliac": Prior(5.0, 0.65, (0, 0.05, -1), (0.45, 0, -0.9), (0.42, -0.25, -0.85), 20,
         (Link("left_common_iliac", 0, 20, False, 1.0),), needs="left_common_iliac"),
-    "innominate": Prior(7.5, 0.45, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.35, 0, 0.95), 25,
+    "innominate": Prior(5.0, 0.45, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.35, 0, 0.95), 25,
         (Link("left_common_iliac", -430, 110),), absence=3.0),
-    "right_common_carotid": Prior(3.0, 0.28, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.3, 0, 0.95), 25,
+    "right_common_carotid": Prior(0.5, 0.28, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.3, 0, 0.95), 25,
         excludes="innominate"),
-    "left_subclavian": Prior(7.5, 0.36, (-0.4, -0.9, 0.15), (-0.15, -0.05, 1), (-0.35, -0.05, 0.95), 25,
+    "left_subclavian": Prior(5.0, 0.36, (-0.4, -0.9, 0.15), (-0.15, -0.05, 1), (-0.35, -0.05, 0.95), 25,
         (Link("innominate", 28, 12, width=0.75), Link("right_common_carotid", 22, 12)), absence=3.5),
-    "left_common_carotid": Prior(7.0, 0.28, (-0.5, -0.75, 0.45), (-0.05, 0.2, 1), (-0.15, 0.05, 1), 25,
+    "left_common_carotid": Prior(4.5, 0.28, (-0.5, -0.75, 0.45), (-0.05, 0.2, 1), (-0.15, 0.05, 1), 25,
         (Link("innominate", 12, 8, width=0.62), Link("left_subclavian", -16, 9, width=0.82),
          Link("right_common_carotid", 8, 8, width=1.0)), absence=1.0),
-    "left_vertebral": Prior(5.0, 0.16, (-0.45, -0.85, 0.3), (-0.1, 0, 1), (-0.15, -0.05, 1), 25,
+    "left_vertebral": Prior(2.5, 0.16, (-0.45, -0.85, 0.3), (-0.1, 0, 1), (-0.15, -0.05, 1), 25,
         (Link("left_subclavian", -7, 7, False, 0.45), Link("left_common_carotid", 10, 8), Link("innominate", 22, 12)),
         needs="left_subclavian"),
-    "aberrant_right_subclavian": Prior(6.0, 0.42, (-0.3, -0.9, -0.2), (0.5, -0.5, 0.6), (0.7, 0, 0.7), 25,
+    "aberrant_right_subclavian": Prior(3.5, 0.42, (-0.3, -0.9, -0.2), (0.5, -0.5, 0.6), (0.7, 0, 0.7), 25,
         (Link("left_subclavian", 12, 10),), needs="right_common_carotid"),
-    "left_coronary": Prior(4.5, 0.14, _ROOT, (-0.8, -0.5, 0.2), (-0.9, 0.1, -0.3), 35,
+    "left_coronary": Prior(2.0, 0.14, _ROOT, (-0.8, -0.5, 0.2), (-0.9, 0.1, -0.3), 35,
         (Link("innominate", -70, 20),)),
-    "right_coronary": Prior(4.5, 0.13, _ROOT, (0.3, 0.95, 0), (0.55, 0.5, -0.65), 35,
+    "right_coronary": Prior(2.0, 0.13, _ROOT, (0.3, 0.95, 0), (0.55, 0.5, -0.65), 35,
         (Link("left_coronary", 0, 12, False), Link("innominate", -70, 20))),
-    "sma": Prior(7.0, 0.33, _DOWN, (0, 0.95, -0.15), (0.05, 0.6, -0.8), 25,
+    "sma": Prior(4.5, 0.33, _DOWN, (0, 0.95, -0.15), (0.05, 0.6, -0.8), 25,
         (Link("left_common_iliac", -120, 35), Link("left_subclavian", 260, 65)), absence=2.5),
-    "coeliac": Prior(7.0, 0.31, _DOWN, (-0.2, 0.95, 0.05), (-0.1, 1, 0.05), 45,
+    "coeliac": Prior(4.5, 0.31, _DOWN, (-0.2, 0.95, 0.05), (-0.1, 1, 0.05), 45,
         (Link("sma", -17, 9), Link("left_common_iliac", -137, 38), Link("left_subclavian", 243, 65)), absence=2.0),
-    "left_renal": Prior(7.0, 0.26, _DOWN, (-1, 0.05, -0.05), (-0.9, -0.3, -0.2), 25,
+    "left_renal": Prior(4.5, 0.26, _DOWN, (-1, 0.05, -0.05), (-0.9, -0.3, -0.2), 25,
         (Link("sma", 14, 13, False), Link("coeliac", 31, 16), Link("left_common_iliac", -105, 32),
          Link("left_subclavian", 275, 70)), absence=1.0),
-    "right_renal": Prior(7.0, 0.26, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.2, -0.3), 25,
+    "right_renal": Prior(4.5, 0.26, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.2, -0.3), 25,
         (Link("left_renal", -2, 12, False), Link("sma", 12, 13, False), Link("coeliac", 29, 16),
          Link("left_common_iliac", -107, 32), Link("left_subclavian", 275, 70)), absence=1.0),
-    "left_accessory_renal": Prior(4.5, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
+    "left_accessory_renal": Prior(2.0, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
         (Link("left_renal", 8, 30, False, 0.6),), needs="left_renal", least_mm=20),
-    "right_accessory_renal": Prior(4.5, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
+    "right_accessory_renal": Prior(2.0, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
         (Link("right_renal", 8, 30, False, 0.6),), needs="right_renal", least_mm=20),
-    "ima": Prior(6.0, 0.2, _DOWN, (-0.5, 0.8, -0.25), (-0.35, 0.25, -0.9), 25,
+    "ima": Prior(3.5, 0.2, _DOWN, (-0.4, 0.85, -0.3), (-0.35, 0.25, -0.9), 25,
         (Link("left_common_iliac", -42, 16), Link("sma", 80, 25), Link("left_renal", 65, 25))),
 }
 # fmt: on
@@ -118,3 +123,16 @@ ARCH_ODDS = 4.0
 ASCENDING_MM = 100.0
 # The aorta below the arch.
 DESCENT_DIRECTION = _DOWN
+# The bifurcation lies left of the middle between the groins, where iliacs of this length end. This share of cases
+# is tortuous, and then it may lie anywhere within the wider spread.
+BIFURCATION_OFFSET_MM, OFFSET_SPREAD_MM, TORTUOUS_SPREAD_MM = -6.5, 5.0, 20.0
+TORTUOUS_SHARE = 0.15
+GROIN_MM = 140.0
+
+# A trunk narrows for good to this share of its radius at most, with this spread. A branch is thinner still.
+TAPER, TAPER_SPREAD = 0.75, 0.08
+# The log odds of a trunk that takes in all of the tree's bulkiest path, against one that takes in none.
+BULK_ODDS = 3.0
+# No branch keeps this share of the trunk's radius, or this width, for long. Each radius of such length costs this.
+TRUNK_LIKE_SHARE, WIDEST_BRANCH_MM = 0.9, 22.0
+WIDE_ARM_COST = 0.5

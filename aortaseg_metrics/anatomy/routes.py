@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from .arms import Layout, layout_along, running_quantile
+from . import priors
+from .division import Division, division_along, running_quantile
 from .graph import Floats, arc_lengths_of
 from .plausibility import NAMES, Readings, readings_of
-from .skeleton import AORTA_RADIUS_MM, Nodes, Rooted, Skeleton
+from .rooted import AORTA_RADIUS_MM, Nodes, Rooted, Skeleton, bulk_of
 
-# A trunk narrows for good to this share of its radius at most, with this spread. A branch is thinner still.
-_TAPER, _TAPER_SPREAD = 0.75, 0.08
-# The trunk may take the lesser way at a fork, or end there, if that way has this share of the other's bulk or radius.
-_RIVAL_BULK = 0.15
-_TWIN_RADIUS = 0.4
-_MOST_ROUTES = 6
-# The log odds of a trunk that takes in all of the bulkiest path, against one that takes in none.
-_BULK_ODDS = 3.0
-# The cost of an arm as wide as the trunk, for each radius of its length.
-_WIDE_ARM_COST = 0.4
+# The trunk may end at a fork whose thinner way has this share of the other's radius, taken over this many radii.
+_TWIN_SHARE = 0.4
+_TWIN_RADII = 8.0
+# Before a narrowing, the trunk ends at the last node with this share of its radius.
+_FULL_SHARE = 0.85
+# These bound the search. A course whose own shape scores this much below another's is not looked at.
+_MOST_ROUTES, _MOST_ANCHORS = 6, 3
+_HOPELESS_SHAPE = 15.0
 # A name is given when the readings that agree on it hold this share of the probability.
 _SURE = 0.9
 
@@ -31,11 +29,11 @@ class Reading:
     """The most plausible anatomy.
 
     Attributes:
-        is_reversed: whether blood flows from the end of the layout's path to its start.
-        names: of the arms that have a clear one, by their place in the layout.
+        is_reversed: whether blood flows from the end of the trunk's path to its start.
+        names: of the arms that have a clear one, by their place in the division.
     """
 
-    layout: Layout
+    division: Division
     is_reversed: bool
     names: dict[int, str]
 
@@ -53,59 +51,69 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
     tree = Rooted.of(skeleton, node)
     tree = Rooted.of(skeleton, int(tree.numbers[tree.tips[0]]))
     whole_bulk = max(float(tree.bulk[0]), 1e-9)
-    spine = np.arange(tree.tips[0] + 1)
-    if heights is not None and (inside := np.flatnonzero(heights[tree.numbers[spine]] <= 0)).size:
-        spine = spine[inside[0] : inside[-1] + 1]
-    anchor = int(tree.numbers[_wider_end(tree, spine)])
+    anchor = int(tree.numbers[_widest_end(tree, None if heights is None else heights[tree.numbers])])
 
     tried: dict[frozenset[int], Readings] = {}
-    anchors, to_beat = [], -np.inf
-    while anchor not in anchors and len(anchors) < 3:
+    anchors: list[int] = []
+    while anchor not in anchors and len(anchors) < _MOST_ANCHORS:
         anchors.append(anchor)
         tree = Rooted.of(skeleton, anchor)
         above = None if heights is None else heights[tree.numbers]
         paths = [tree.path_to(end) for end in _ends(tree, above)]
-        scored = [(_BULK_ODDS * _bulk(tree, path) / whole_bulk - _narrowing_cost(tree, path), path) for path in paths]
-        scored.sort(key=lambda each: -each[0])
-        for score, path in scored:
-            if (key := frozenset((anchor, int(tree.numbers[path[-1]])))) not in tried and score > scored[0][0] - 15:
-                layout = layout_along(tree, path, above)
-                score -= layout.stray / float(np.median(layout.gauges)) ** 4
-                score -= _WIDE_ARM_COST * sum(arm.wide_length for arm in layout.arms)
-                tried[key] = readings_of(layout, score, to_ras, trust, to_beat)
-                to_beat = max(to_beat, tried[key].scores.max(initial=-np.inf))
-        ends = max(tried, key=lambda key: tried[key].scores.max(initial=-np.inf))
+        shapes = np.array([_shape_score(tree, path, whole_bulk) for path in paths])
+        for index in np.argsort(-shapes, kind="stable")[: np.count_nonzero(shapes > shapes.max() - _HOPELESS_SHAPE)]:
+            if (ends := frozenset((anchor, int(tree.numbers[paths[index][-1]])))) not in tried:
+                division = division_along(tree, paths[index], above)
+                to_beat = max((readings.best_score for readings in tried.values()), default=-np.inf)
+                tried[ends] = readings_of(division, shapes[index] - _leftover_cost(division), to_ras, trust, to_beat)
+        ends = max(tried, key=lambda each: tried[each].best_score)
         anchor = min(ends - set(anchors), default=anchor)
     best = tried[ends]
     row = int(best.scores.argmax())
     names = _sure_names(best, row, list(tried.values())) if trust and not best.is_turned[row] else {}
-    return Reading(best.layout, bool(best.is_reversed[row]), names)
+    return Reading(best.division, bool(best.is_reversed[row]), names)
 
 
 def _sure_names(best: Readings, row: int, tried: list[Readings]) -> dict[int, str]:
-    support: dict[tuple[int, int], float] = defaultdict(float)
-    total = 0.0
-    given = [(name, best.layout.arms[arm].tip) for name, arm in enumerate(best.arms[row]) if arm >= 0]
+    """On another trunk, the same vessel is the arm that holds the same tip."""
+    names = np.flatnonzero(best.arms[row] >= 0)
+    arms, tree = best.arms[row, names], best.division.trunk.tree
+    tips = tree.numbers[tree.tips[[best.division.arms[arm].first for arm in arms]]]
+    support, total = np.zeros(len(names)), 0.0
     for readings in tried:
-        weights = np.exp(readings.scores - best.scores[row])
-        tips = np.array([*(arm.tip for arm in readings.layout.arms), -1])
-        total += float(weights.sum())
-        for name, tip in given:
-            support[name, tip] += float(weights[tips[readings.arms[:, name]] == tip].sum())
-    return {int(best.arms[row, name]): NAMES[name] for name, tip in given if support[name, tip] >= _SURE * total}
+        if len(weights := np.exp(readings.scores - best.scores[row])):
+            numbers = readings.division.trunk.tree.numbers
+            holders = readings.division.owners()[(numbers == tips[:, None]).argmax(axis=1)]
+            support += weights @ ((readings.arms[:, names] == holders) & (holders >= 0))
+            total += float(weights.sum())
+    return {int(arm): NAMES[name] for arm, name, own in zip(arms, names, support, strict=True) if own >= _SURE * total}
 
 
-def _bulk(tree: Rooted, path: Nodes) -> float:
-    return float(np.diff(tree.along[path]) @ np.minimum(tree.radii[path[1:]], AORTA_RADIUS_MM) ** 3)
+def _shape_score(tree: Rooted, path: Nodes, whole_bulk: float) -> float:
+    """A trunk holds most of the tree's bulk, and does not narrow to a branch's width at either end."""
+    shares = np.array([_narrowing(tree, way)[1].min() for way in (path, path[::-1])])
+    cost = np.square(np.maximum(priors.TAPER - shares, 0) / priors.TAPER_SPREAD).sum() / 2
+    return float(priors.BULK_ODDS * bulk_of(tree.steps(path), tree.radii[path]).sum() / whole_bulk - cost)
+
+
+def _leftover_cost(division: Division) -> float:
+    """What is as wide as the trunk should be trunk, and neither an arm nor a bulge."""
+    trunk, strays = division.trunk, division.strays
+    tree = trunk.tree
+    cost = bulk_of(tree.steps(strays), tree.radii[strays]).sum() / np.median(trunk.gauges) ** 4
+    for arm in division.arms:
+        stem, gauge = np.r_[tree.onward(arm.first)], trunk.gauges[arm.origin]
+        is_wide = tree.radii[stem] >= min(priors.TRUNK_LIKE_SHARE * gauge, priors.WIDEST_BRANCH_MM / 2)
+        cost += priors.WIDE_ARM_COST * (tree.steps(stem) @ is_wide) / gauge
+    return float(cost)
 
 
 def _narrowing(tree: Rooted, path: Nodes) -> tuple[Floats, Floats]:
     """At each node, the radius behind it, and the widest that the path ever gets again as a share of that."""
     radii, along = np.minimum(tree.radii[path], AORTA_RADIUS_MM), arc_lengths_of(tree.points[path])
     bulk = np.cumsum(radii**3)
-    middle = int(np.searchsorted(bulk, bulk[-1] / 2))
-    calibre = float(radii[middle])
-    # The lower of two measures, so that an aneurysm does not make the trunk beyond it look thin.
+    calibre = float(radii[np.searchsorted(bulk, bulk[-1] / 2)])
+    # The lower of a near and a far measure, so that an aneurysm does not make the trunk beyond it look thin.
     behind = np.minimum(
         running_quantile(along, radii, -3 * calibre, 0, 0.7), running_quantile(along, radii, -12 * calibre, 0, 0.4)
     )
@@ -113,61 +121,53 @@ def _narrowing(tree: Rooted, path: Nodes) -> tuple[Floats, Floats]:
     return behind, ahead / behind
 
 
-def _narrowing_cost(tree: Rooted, path: Nodes) -> float:
-    shares = np.array([_narrowing(tree, way)[1].min() for way in (path, path[::-1])])
-    return float(np.square(np.maximum(_TAPER - shares, 0) / _TAPER_SPREAD).sum() / 2)
-
-
-def _last_wide_nodes(tree: Rooted, path: Nodes) -> list[int]:
-    """Where the path leaves something wider, for each lasting narrowing."""
+def _stops(tree: Rooted, path: Nodes, heights: Floats | None) -> list[int]:
+    """Where a trunk along `path` could stop: before each lasting narrowing, and at its last node in a known trunk."""
+    if heights is not None:
+        path = path[: np.flatnonzero(heights[path] <= 0).max(initial=0) + 1]
     behind, shares = _narrowing(tree, path)
     nodes = []
-    for start, stop in np.flatnonzero(np.diff(shares < _TAPER, prepend=False, append=False)).reshape(-1, 2):
+    for start, stop in np.flatnonzero(np.diff(shares < priors.TAPER, prepend=False, append=False)).reshape(-1, 2):
         place = start + int(shares[start:stop].argmin())
-        wide = np.flatnonzero(tree.radii[path[: place + 1]] >= 0.85 * behind[place])
+        wide = np.flatnonzero(tree.radii[path[: place + 1]] >= _FULL_SHARE * behind[place])
         nodes.append(int(path[wide[-1] if len(wide) else place]))
-    return nodes
+    return [*nodes, int(path[-1])]
 
 
-def _wider_end(tree: Rooted, spine: Nodes) -> int:
-    ends = [[*_last_wide_nodes(tree, way), int(way[-1])][0] for way in (spine, spine[::-1])]
-    return max(ends, key=lambda end: float(tree.radii[max(end - 10, spine[0]) : min(end + 10, spine[-1]) + 1].mean()))
+def _routes(tree: Rooted) -> tuple[list[Nodes], list[int]]:
+    """The bulkiest path from the root and those that turn into a wider way, and their forks into like vessels."""
+    others = tree.lesser_children()
+    starts, forks = [0], []
+    for start in starts:
+        for other in others[(tree.parents[others] >= start) & (tree.parents[others] <= tree.tips[start])].tolist():
+            joint = int(tree.parents[other])
+            radius = tree.radii[joint]
+            if tree.along[tree.tips[other]] - tree.along[joint] < radius or not tree.is_tube[tree.onward(other)].any():
+                continue
+            ways = [np.sort(tree.radii[way : tree.node_after(way, _TWIN_RADII * radius) + 1]) for way in (other, joint + 1)]
+            lesser, bulkier = (float(way[len(way) // 2]) for way in ways)
+            # One iliac may have an aneurysm. Two twigs are like each other too.
+            if min(lesser, bulkier) >= _TWIN_SHARE * np.clip(max(lesser, bulkier), priors.TAPER * radius, radius):
+                forks.append(joint)
+            if lesser >= bulkier and len(starts) < _MOST_ROUTES:
+                starts.append(other)
+    return [tree.path_to(int(tree.tips[start])) for start in starts], forks
+
+
+def _widest_end(tree: Rooted, heights: Floats | None) -> int:
+    """The likeliest place for the trunk's upper end."""
+    routes = _routes(tree)[0]
+    widths = {}
+    for route in (*routes, routes[0][::-1]):
+        end = _stops(tree, route, heights)[0]
+        last = route[np.abs(tree.along[route] - tree.along[end]) <= 2 * AORTA_RADIUS_MM]
+        widths[end] = float(np.median(tree.radii[last]))
+    return max(widths, key=widths.__getitem__)
 
 
 def _ends(tree: Rooted, heights: Floats | None) -> list[int]:
-    """Where a trunk from the root could end: at a tip, before a narrowing, or at a fork into two like vessels."""
-    others = tree.lesser_children()
-    joints = tree.parents[others]
-    starts, ends = [0], []
-    for start in starts:
-        own = (joints >= start) & (joints <= tree.tips[start])
-        route = tree.path_to(int(tree.tips[start]))
-        if heights is not None:
-            route = route[: np.flatnonzero(heights[route] <= 0).max(initial=0) + 1]
-        ends += [int(route[-1]), *_last_wide_nodes(tree, route)]
-        for other, joint in zip(others[own].tolist(), joints[own].tolist(), strict=True):
-            radius = tree.radii[joint]
-            if tree.along[tree.tips[other]] - tree.along[joint] < radius:
-                continue
-            is_tube = tree.is_tube[tree.onward(other)].any()
-            widths = [_radius_beyond(tree, node, radius) for node in (other, joint + 1)]
-            if (
-                min(widths) >= _TWIN_RADIUS * min(max(*widths, 0.75 * radius), radius)
-                and is_tube
-                and (heights is None or heights[joint] <= 0)
-            ):
-                ends.append(joint)
-            if (
-                tree.bulk[other] >= _RIVAL_BULK * tree.bulk[joint + 1]
-                and widths[0] >= widths[1]
-                and len(starts) < _MOST_ROUTES
-            ):
-                starts.append(other)
+    """Where a trunk from the root could end."""
+    routes, forks = _routes(tree)
+    ends = [end for route in routes for end in _stops(tree, route, heights)]
+    ends += [fork for fork in forks if heights is None or heights[fork] <= 0]
     return [end for end in dict.fromkeys(ends) if end > 0] or [int(tree.tips[0])]
-
-
-def _radius_beyond(tree: Rooted, node: int, radius: float) -> float:
-    """The median radius of the way onward from a fork of that radius."""
-    way = tree.onward(node)
-    radii = np.sort(tree.radii[way][: np.searchsorted(tree.along[way], tree.along[node] + 8 * radius)])
-    return float(radii[len(radii) // 2])

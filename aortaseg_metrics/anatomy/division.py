@@ -1,0 +1,106 @@
+"""The centreline tree divided into a possible trunk, with its wall, and the arms that would leave it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arms import Arm, Trunk, arms_on
+from .graph import Flags, Floats, arc_lengths_of
+from .pose import nearest_balls
+from .rooted import AORTA_RADIUS_MM, Nodes, Rooted
+
+# The median radius along an adult's aorta is at least this. Lengths shrink with a smaller one, as in a child.
+_ADULT_CALIBRE_MM = 10.0
+# The trunk's usual radius is taken over this many radii each way, which spans an aneurysm, and is at most this.
+_GAUGE_RADII = 5.0
+_WIDEST_GAUGE_MM = 15.5
+# Balls this share of the radius off the axis fill an oval trunk, yet hardly bulge into a branch.
+_OFF_AXIS = 0.6
+# A false lumen is this wide and follows the trunk this closely for this long. A mesenteric artery is thinner, and the
+# origins of the arch vessels span less. The trunk is counted in stretches of a few points.
+_THINNEST_LUMEN_MM = 10.0
+_THICKEST_FLAP_MM = 6.0
+_SHORTEST_LUMEN_MM = 55.0
+_STRETCH_MM = 5.0
+# The funnel at a vessel's opening is at most this many times as wide as the vessel, and no longer than it is wide.
+_FOOT_RADII = 2.0
+
+
+@dataclass(frozen=True)
+class Division:
+    """A trunk and its arms.
+
+    Attributes:
+        wall: the nodes whose balls make up the trunk.
+        strays: the nodes that lie neither within the wall nor in an arm.
+    """
+
+    trunk: Trunk
+    wall: Nodes
+    arms: list[Arm]
+    strays: Nodes
+
+    def owners(self) -> Nodes:
+        """The arm of each node, and -1 for the trunk."""
+        tree = self.trunk.tree
+        owners = np.full(len(tree.radii), -1)
+        firsts = np.array([arm.first for arm in self.arms], dtype=np.intp)
+        tips = tree.tips[firsts]
+        for index in np.argsort(firsts):
+            # Within the wall its path is its own too, as far back as that is about as narrow and leads to no other.
+            arm = self.arms[index]
+            foot = tree.path_to(arm.first)[:-1]
+            is_own = ((foot[:, None] <= tips) & (tips < tree.stops[foot, None])).sum(axis=1) == 1
+            is_own &= ~np.isin(foot, self.wall) & (tree.radii[foot] <= _FOOT_RADII * arm.radius)
+            is_own &= tree.along[arm.first] - tree.along[foot] <= 2 * _FOOT_RADII * arm.radius
+            first = foot[-count] if (count := int(is_own[::-1].argmin())) else arm.first
+            for node in (first, *arm.sequels):
+                owners[node : tree.stops[node]] = index
+        return owners
+
+
+def running_quantile(along: Floats, radii: Floats, start: float, stop: float, quantile: float) -> Floats:
+    """At each point, a quantile of the radii from `start` to `stop` mm further along, as far as they go."""
+    low, high = np.clip(along[:, None] + start, 0, along[-1]), np.clip(along[:, None] + stop, 0, along[-1])
+    deciles = np.sort(np.interp(low + (high - low) * np.linspace(0, 1, 11), along, radii), axis=1)
+    return deciles[:, round(10 * quantile)]
+
+
+def division_along(tree: Rooted, path: Nodes, heights: Floats | None = None) -> Division:
+    """Take `path` for the trunk. The `heights` of the nodes above the wall are given where the trunk is known."""
+    points, radii = tree.points[path], tree.radii[path]
+    along = arc_lengths_of(points)
+    calibre = min(float(np.median(radii)), AORTA_RADIUS_MM)
+    gauges = running_quantile(along, radii, -_GAUGE_RADII * calibre, _GAUGE_RADII * calibre, 0.4)
+
+    on_path = np.zeros(len(tree.radii), dtype=np.bool_)
+    on_path[path] = True
+    aside = np.flatnonzero(~on_path)
+    places, above = np.zeros(len(on_path), dtype=np.intp), np.full(len(on_path), -np.inf)
+    places[aside], above[aside] = nearest_balls(tree.points[aside], points, radii)
+    is_wall = (above <= (_OFF_AXIS - 1) * radii[places]) | _false_lumens(tree, above, along[places], on_path)
+    if heights is None:
+        heights, more = above, is_wall & ~on_path
+        to_more = nearest_balls(tree.points[aside], tree.points[more], tree.radii[more])[1]
+        heights[aside] = np.minimum(above[aside], to_more)
+
+    scale = min(calibre / _ADULT_CALIBRE_MM, 1.0)
+    trunk = Trunk(tree, path, along, np.minimum(gauges, _WIDEST_GAUGE_MM), scale, places, heights)
+    outside = tree.beyond_any(np.flatnonzero((heights > 0) & ~on_path))
+    arms = arms_on(trunk, np.flatnonzero(outside & ~outside[tree.parents]))
+    in_arms = tree.beyond_any([node for arm in arms for node in (arm.first, *arm.sequels)])
+    return Division(trunk, np.flatnonzero(is_wall), arms, np.flatnonzero(outside & ~in_arms))
+
+
+def _false_lumens(tree: Rooted, heights: Floats, along: Floats, on_path: Flags) -> Flags:
+    """Whatever is wide and runs against the trunk for long, with the ways that lead to it."""
+    is_against = ~on_path & (tree.radii >= _THINNEST_LUMEN_MM / 2) & (heights - tree.radii <= _THICKEST_FLAP_MM)
+    nodes, firsts = np.flatnonzero(is_against), np.flatnonzero(~on_path & on_path[tree.parents])
+    is_lumen = np.zeros(len(on_path), dtype=np.bool_)
+    for own in np.split(nodes, np.searchsorted(nodes, firsts)):
+        is_lumen[own] = len(set(along[own] // _STRETCH_MM)) * _STRETCH_MM >= _SHORTEST_LUMEN_MM
+    counts = np.append(0, np.cumsum(is_lumen))
+    leads_there: Flags = counts[tree.stops] > counts[:-1]
+    return leads_there
