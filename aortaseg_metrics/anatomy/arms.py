@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .contacts import PASSING_COSINE
+from .contacts import AHEAD_COSINE, LIKE_SHARE, PASSING_COSINE
 from .graph import Floats, norms, units
 from .rooted import Nodes, Rooted
 
@@ -27,10 +27,13 @@ _RIM_SHARE = 0.4
 _RADIUS_ERROR_MM = 1.0
 # Two vessels that start side by side share a centreline for at most this many of its radii.
 _LONGEST_STEM_RADII = 2.0
+_ROUGH_WALL_MM = 2.5
 # What is thinner than this share of a stem is a twig of it.
 _TWIG_SHARE = 0.35
 # A vessel that passes by lies against the trunk for at most this many of its radii.
 _CONTACT_RADII = 6.0
+# Two vessels that touch lie their two radii apart. Centrelines nearer than this share of that are in one vessel.
+_DOUBLE_SHARE = 0.75
 # A vessel's radius is taken over this length in an adult, and its direction over this.
 _CALIBRE_MM = 40.0
 AIM_MM = 70.0
@@ -126,7 +129,10 @@ def _has_own_origin(trunk: Trunk, fork: int, climb: float) -> bool:
     # Where it comes clear of the stem it still stands on the wall, or else the stem is the rest of the trunk.
     clear = tree.node_after(fork, radius / 2)
     start = slice(clear, tree.node_after(clear, radius) + 1)
-    return bool((trunk.heights[start] <= tree.radii[start]).any() or (climb <= radius and trunk.is_at_end(fork)))
+    heights = trunk.heights[start]
+    # A limb that runs along the wall, and does not rise, may be a rough wall's height above it.
+    gaps = heights - tree.radii[start] - _ROUGH_WALL_MM * (heights <= trunk.heights[tree.parents[fork]])
+    return bool(gaps.min() <= 0 or (climb <= radius and trunk.is_at_end(fork)))
 
 
 def _is_vessel(trunk: Trunk, stem: slice, radius: float) -> bool:
@@ -162,17 +168,50 @@ def _waist(trunk: Trunk, stem: slice) -> float:
 
 
 def _without_passers(tree: Rooted, arms: list[Arm]) -> list[Arm]:
-    """Where a vessel lies against the trunk, two arms seem to leave back to back, and one meets its tip."""
+    """Put together a vessel that lies against the trunk, and so seems to leave it several times.
+
+    Either an arm starts just ahead of the vessel's tip, or two leave back to back and one of them meets that tip.
+    """
     firsts = np.array([arm.first for arm in arms], dtype=np.intp)
     radii = np.array([arm.radius for arm in arms])
     starts, ends = tree.points[firsts], tree.points[tree.tips[firsts]]
     ways = units(tree.points[[tree.node_after(arm.first, _CONTACT_RADII * arm.radius) for arm in arms]] - starts)
-    meets = np.linalg.norm(ends[:, None] - ends, axis=2) <= radii[:, None] + radii + _LEAST_REACH_MM
-    is_near = np.linalg.norm(starts[:, None] - starts, axis=2) <= _CONTACT_RADII * radii
-    kept = dict(enumerate(arms))
-    for back, onward in np.argwhere(is_near & (ways @ ways.T < PASSING_COSINE)).tolist():
-        for own in np.flatnonzero(meets[back]).tolist():
-            if len({own, back, onward} & kept.keys()) == 3:
-                sequels = (*kept[own].sequels, kept.pop(back).first, kept.pop(onward).first)
-                kept[own] = replace(kept[own], sequels=sequels)
-    return list(kept.values())
+    is_like = np.minimum.outer(radii, radii) >= LIKE_SHARE * np.maximum.outer(radii, radii)
+    reaches = np.add.outer(radii, radii) + _LEAST_REACH_MM
+    meets = is_like & (np.linalg.norm(ends[:, None] - ends, axis=2) <= reaches)
+    passes = (np.linalg.norm(starts[:, None] - starts, axis=2) <= _CONTACT_RADII * radii) & (
+        ways @ ways.T < PASSING_COSINE
+    )
+    leads = is_like & (np.linalg.norm(starts - ends[:, None], axis=2) <= reaches) & (ways @ ways.T >= AHEAD_COSINE)
+    leads &= np.einsum("abi,ai->ab", units(starts - ends[:, None]), units(ends - starts)) >= AHEAD_COSINE
+
+    heads = np.arange(len(arms))
+    links = [(own, onward) for own, onward in np.argwhere(leads).tolist()]
+    for back, onward in np.argwhere(passes).tolist():
+        links += [
+            (own, part) for own in np.flatnonzero(meets[back]) if own not in (back, onward) for part in (back, onward)
+        ]
+    links += _doubles(tree, firsts, starts, radii)
+    for own, part in links:
+        if heads[part] == part:
+            heads[heads == part] = heads[own]
+    return [
+        replace(arm, sequels=tuple(firsts[(heads == index) & (firsts != arm.first)].tolist()))
+        for index, arm in enumerate(arms)
+        if heads[index] == index
+    ]
+
+
+def _doubles(tree: Rooted, firsts: Nodes, starts: Floats, radii: Floats) -> list[tuple[int, int]]:
+    """The pairs of arms that are two centrelines through one oval vessel, with the bulkier first."""
+    is_near = np.linalg.norm(starts[:, None] - starts, axis=2) <= 2 * np.add.outer(radii, radii)
+    pairs = []
+    for own, part in np.argwhere(is_near & np.greater.outer(tree.bulk[firsts], tree.bulk[firsts])).tolist():
+        stem, nodes = (
+            tree.onward(firsts[own]),
+            slice(firsts[part], tree.node_after(firsts[part], _CONTACT_RADII * radii[part]) + 1),
+        )
+        apart = np.linalg.norm(tree.points[nodes, None] - tree.points[stem], axis=2)
+        if np.median((apart / np.add.outer(tree.radii[nodes], tree.radii[stem])).min(axis=1)) <= _DOUBLE_SHARE:
+            pairs.append((own, part))
+    return pairs

@@ -17,9 +17,9 @@ _NECK_RADII = 2.5
 PASSING_COSINE = -0.25
 _DIRECTION_RADII = 4.0
 # Its radius on either side, at its start and in what feeds it is at least this share of its widest.
-_LIKE_SHARE = 0.55
+LIKE_SHARE = 0.55
 # An end points at what lies within 60° of straight ahead.
-_AHEAD_COSINE = 0.5
+AHEAD_COSINE = 0.5
 _MOST_CONTACTS = 8
 
 
@@ -52,7 +52,7 @@ def _repair(tree: Rooted, other: int, gap_mm: float) -> tuple[int, int, int] | N
     neck = int(before[tree.radii[before].argmin()])
     widths = [float(np.median(tree.radii[limb.start : tree.node_after(limb.start, reach) + 1])) for limb in limbs]
     radius = max(radius, min(widths))
-    is_passing = ways[0] @ ways[1] <= PASSING_COSINE and min(widths) >= _LIKE_SHARE * max(widths)
+    is_passing = ways[0] @ ways[1] <= PASSING_COSINE and min(widths) >= LIKE_SHARE * max(widths)
     if not is_passing or tree.radii[neck] > _NECK_SHARE * radius or neck == 0:
         return None
 
@@ -63,9 +63,9 @@ def _repair(tree: Rooted, other: int, gap_mm: float) -> tuple[int, int, int] | N
     targets, gaps = rest[nearest], heights - tree.radii[tips]
     behind = tree.parents[tree.parents[tree.parents[tips]]]
     cosines = (units(tree.points[tips] - tree.points[behind]) * units(tree.points[targets] - tree.points[tips])).sum(1)
-    is_start = (gaps <= gap_mm) & (cosines >= _AHEAD_COSINE) & tree.is_tube[behind]
+    is_start = (gaps <= gap_mm) & (cosines >= AHEAD_COSINE) & tree.is_tube[behind]
     is_start &= norms(tree.points[tips] - tree.points[neck]) > 2 * radius
-    is_start &= np.minimum(tree.radii[targets], tree.radii[behind]) >= _LIKE_SHARE * min(widths)
+    is_start &= np.minimum(tree.radii[targets], tree.radii[behind]) >= LIKE_SHARE * min(widths)
     if not is_start.any():
         return None
     best = int(np.where(is_start, gaps, np.inf).argmin())

@@ -26,6 +26,8 @@ _SHORTEST_LUMEN_MM = 55.0
 _STRETCH_MM = 5.0
 # The funnel at a vessel's opening is at most this many times as wide as the vessel, and no longer than it is wide.
 _FOOT_RADII = 2.0
+# A twig is no longer than this many radii of its vessel.
+_TWIG_RADII = 5.0
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,13 @@ class Division:
             first = foot[-count] if (count := int(is_own[::-1].argmin())) else arm.first
             for node in (first, *arm.sequels):
                 owners[node : tree.stops[node]] = index
+        # A short twig may be the side of an oval vessel, and have grown from the one beside it.
+        twigs = tree.lesser_children()
+        lengths = tree.along[tree.tips[twigs]] - tree.along[tree.parents[twigs]]
+        twigs = twigs[(owners[tree.parents[twigs]] >= 0) & (lengths <= _TWIG_RADII * tree.radii[tree.parents[twigs]])]
+        in_twig = tree.beyond_any(twigs[~((twigs[:, None] <= tips) & (tips < tree.stops[twigs, None])).any(axis=1)])
+        stems = np.flatnonzero((owners >= 0) & ~in_twig)
+        owners[in_twig] = owners[stems[nearest_balls(tree.points[in_twig], tree.points[stems], tree.radii[stems])[0]]]
         return owners
 
 

@@ -14,16 +14,18 @@ from .graph import Flags, Floats, Graph, Indices, best_of_each
 from .pose import Integers, block_for, closed, depths_in, inside_balls, lattice_depths, pooled, sampled, to_faces
 
 # A dissection flap is up to about 3 mm thick.
-_HALF_FLAP_MM = 1.5
+_FLAP_MM = 3.0
 # It spans at least an iliac artery, and filling it makes room for balls this many times as large.
 _NARROWEST_FLAP_MM = 6.0
 _FLAP_GAIN = 1.12
-# The middles of two vessels that touch lie within this many radii of the ball between them.
+# The middles of two vessels that touch lie within this many radii and a flap of the ball between them.
 _AROUND_RADII = 1.5
 # In the middle of a vessel the depth changes by less than this, in mm per mm.
 _LEVEL_SLOPE = 0.4
 # An adult's aorta is then sampled about 2 mm apart, which finds the middle of a dissected trunk or iliac.
 _FLAP_SAMPLES = 50_000
+# Closing by more voxels than this is slow, and only asked for by a spacing in the wrong unit.
+_MOST_STEPS = 8
 # An adult's aorta is then sampled about 1.3 mm apart. This bounds time and memory.
 _MOST_SAMPLES = 320_000
 
@@ -94,7 +96,7 @@ def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
     """
     voxel_mm = np.array(spacing)
     # Closing across thick slices would join what lies two slices apart.
-    steps = np.where(voxel_mm > 2.1 * _HALF_FLAP_MM, 0, np.minimum(_HALF_FLAP_MM / voxel_mm + 0.5, 8))
+    steps = np.where(voxel_mm.round(1) > _FLAP_MM, 0, np.minimum(_FLAP_MM / 2 / voxel_mm + 0.5, _MOST_STEPS))
     solid = closed(mask, steps.astype(np.int64))
     block = block_for(solid.count, voxel_mm, _FLAP_SAMPLES)
     gaps = sampled(solid - mask, block)
@@ -102,13 +104,20 @@ def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
     deep = depths >= _NARROWEST_FLAP_MM / 2
     if not deep.any():
         return mask
-    near = sampled(inside_balls(solid, voxel_mm, gaps.voxels()[deep] * voxel_mm, 1.5 * depths[deep]), block)
+    near = sampled(
+        inside_balls(solid, voxel_mm, gaps.voxels()[deep] * voxel_mm, _AROUND_RADII * depths[deep] + _FLAP_MM), block
+    )
     centres, radii = _middles(solid, near, block, spacing)
     lumens, widths = _middles(mask, near & mask, block, spacing)
     before = np.zeros(len(radii))
-    _widest_around(centres, _AROUND_RADII * radii, lumens, widths, before)
+    _widest_around(centres, _AROUND_RADII * radii + _FLAP_MM, lumens, widths, before)
     larger = radii >= np.maximum(_FLAP_GAIN * before, _NARROWEST_FLAP_MM / 2)
-    return mask | inside_balls(solid - mask, voxel_mm, centres[larger], radii[larger])
+    flaps = inside_balls(solid - mask, voxel_mm, centres[larger], radii[larger])
+    # A flap goes on as far as its sheet does, also past a fork, where wider lumens hide the gain.
+    voxels = gaps.voxels()[deep]
+    sheets = Graph.of((voxels // block).astype(np.int32), block * voxel_mm).pieces()
+    is_flap = (np.bincount(sheets, flaps.contains(voxels)) >= np.bincount(sheets) / 2)[sheets]
+    return mask | flaps | inside_balls(solid - mask, voxel_mm, voxels[is_flap] * voxel_mm, depths[deep][is_flap])
 
 
 def _middles(mask: Mask, samples: Mask, block: Integers, spacing: Spacing) -> tuple[Floats, Floats]:

@@ -24,6 +24,9 @@ NAMES = tuple(PRIORS)
 _TURNS = np.array(
     [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
 )
+# Left and right are what headers most often get wrong, so their log odds against that one turn are at most this.
+_MIRROR = int(np.flatnonzero((_TURNS == np.diag([-1, 1, 1])).all(axis=(1, 2)))[0])
+_TRUST_IN_SIDES = 3.5
 _DEGREES_OF_FREEDOM = 6.0
 # The cost of two vessels in the wrong order, by more than the error of a place.
 _DISORDER, _PLACE_ERROR_MM = 6.0, 2.0
@@ -78,8 +81,13 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
     nameless = np.square(np.maximum(widths - priors.NAMELESS_WIDTH, 0) / priors.NAMELESS_SPREAD) / 2
 
     # One row for each frame with the flow along the path, then one for each with the flow against it.
-    scores = score - nameless.sum() + np.concatenate([_shape_scores(trunk, frames, way) + _offset_scores(division, frames, way) for way in (1, -1)])
+    scores = (
+        score
+        - nameless.sum()
+        + np.concatenate([_shape_scores(trunk, frames, way) + _side_scores(division, frames, way) for way in (1, -1)])
+    )
     scores[:: len(frames)] += trust
+    scores[_MIRROR :: len(frames)] += max(trust - _TRUST_IN_SIDES, 0.0)
     gains = np.concatenate([_gains(division, frames, way, widths) + nameless for way in (1, -1)])
     # A last arm, which is -1, stands for a name that is not given.
     gains = np.concatenate((gains, np.zeros((*gains.shape[:2], 1))), axis=2)
@@ -89,6 +97,7 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
     ceilings = scores + most.max(axis=1).sum(axis=1)
     places = np.append(trunk.along[origins], 0.0) / trunk.scale
     places = np.stack((places, trunk.along[-1] / trunk.scale - places))
+    aims = np.array([*(arm.aim for arm in arms), np.zeros(3)])
     links = _Links(trunk.along[-1] / trunk.scale, np.log(np.append(radii, 1.0)))
 
     poses = np.flatnonzero(ceilings >= to_beat - _HOPELESS)
@@ -106,6 +115,9 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
         for link in prior.links:
             others = chosen[:, NAMES.index(link.other)]
             scores -= links.cost(link, picks, others, places[ways, picks], places[ways, others])
+            if link.apart:
+                apart = np.einsum("rij,rj->ri", frames[poses % len(frames)], units(aims[picks] - aims[others]))
+                scores -= _turn_cost(apart @ link.apart, priors.APART_DEGREES) * ((picks >= 0) & (others >= 0))
             if link is prior.links[0]:
                 scores -= prior.absence * links.is_lacking(picks, others, places[ways, others] + link.distance_mm)
                 lacking = links.is_lacking(others, picks, places[ways, picks] - link.distance_mm)
@@ -213,25 +225,28 @@ def _shape_scores(trunk: Trunk, frames: Floats, way: int) -> Floats:
     return scores + np.clip(np.log(upper / lower) / priors.WIDTH_SPREAD, -1.5, 1.5)
 
 
-def _offset_scores(division: Division, frames: Floats, way: int) -> Floats | float:
-    """For each frame, how well the trunk's end lies left of the groins. Little else tells an abdomen from its mirror."""
+def _side_scores(division: Division, frames: Floats, way: int) -> Floats:
+    """For each frame, how much better the trunk's lower end fits than its mirror image would."""
     trunk, tree = division.trunk, division.trunk.tree
-    last = range(len(trunk.path))[::way][-1]
+    end, length = trunk.along[::way][-1], min(trunk.along[-1], priors.LEAN_MM * trunk.scale)
+    above, below = _points_at(trunk, np.array([end - way * length, end]))
+    scores = _side_evidence(frames[:, 0] @ units(above - below), priors.LEAN, priors.LEAN_SPREAD)
     iliacs = [
         arm.first
         for arm in division.arms
-        if abs(trunk.along[arm.origin] - trunk.along[last]) <= trunk.gauges[last] and arm.length >= priors.GROIN_MM
+        if abs(trunk.along[arm.origin] - end) <= trunk.gauges[arm.origin] and arm.length >= priors.GROIN_MM
     ]
-    if len(iliacs) != len(ILIACS):
-        return 0.0
-    groins = (tree.points[tree.tips[iliacs]] - trunk.points[last]) @ frames.transpose(0, 2, 1)
-    offsets = -groins[..., 0].mean(axis=1)
+    if len(iliacs) == len(ILIACS):
+        groins = (tree.points[tree.tips[iliacs]] - below) @ frames.transpose(0, 2, 1)
+        # Only ends that one slice has cut lie alike on both sides.
+        is_level = np.abs(units(groins[:, 0] - groins[:, 1])[:, 2]) <= _LEVEL_SINE
+        offsets = -groins[..., 0].mean(axis=1)
+        scores += is_level * _side_evidence(offsets, priors.END_OFFSET_MM, priors.END_OFFSET_SPREAD_MM)
+    return scores
 
-    def density(values: Floats) -> Floats:
-        usual = np.exp(-np.square((values - priors.BIFURCATION_OFFSET_MM) / priors.OFFSET_SPREAD_MM) / 2)
-        tortuous = priors.TORTUOUS_SHARE * priors.OFFSET_SPREAD_MM / priors.TORTUOUS_SPREAD_MM
-        return np.asarray((1 - priors.TORTUOUS_SHARE) * usual + tortuous)
 
-    # Only ends that one slice has cut lie alike on both sides.
-    is_level = np.abs(units(groins[:, 0] - groins[:, 1])[:, 2]) <= _LEVEL_SINE
-    return np.where(is_level, np.log(density(offsets) / density(-offsets)) / 2, 0.0)
+def _side_evidence(values: Floats, usual: float, spread: float) -> Floats:
+    """Half the log odds of each value against its negative, since its mirror image gets the other half."""
+    own, mirrored = (np.exp(-np.square((side * values - usual) / spread) / 2) for side in (1, -1))
+    evidence: Floats = np.log((own + priors.STRAY_DENSITY) / (mirrored + priors.STRAY_DENSITY)) / 2
+    return evidence

@@ -20,6 +20,7 @@ class Link(NamedTuple):
         spread_mm: the standard deviation of that.
         is_ordered: whether it is never on the other side of it.
         width: its radius over the other's, where that tells them apart.
+        apart: the direction in which it diverges from the other.
     """
 
     other: str
@@ -27,6 +28,7 @@ class Link(NamedTuple):
     spread_mm: float
     is_ordered: bool = True
     width: float | None = None
+    apart: Direction | None = None
 
 
 class Prior(NamedTuple):
@@ -62,6 +64,7 @@ class Prior(NamedTuple):
 # Standard deviations: of a direction in degrees, and of the logarithm of a ratio of radii.
 FLOW_DEGREES = 28.0
 SIDE_DEGREES = 28.0
+APART_DEGREES = 18.0
 WIDTH_SPREAD = 0.38
 LINKED_WIDTH_SPREAD = 0.28
 
@@ -76,9 +79,9 @@ ILIACS = ("left_common_iliac", "right_common_iliac")
 
 # fmt: off
 PRIORS: dict[str, Prior] = {
-    "left_common_iliac": Prior(5.0, 0.65, (0, 0.05, -1), (-0.45, -0.05, -0.9), (-0.42, -0.3, -0.85), 20),
-    "right_common_iliac": Prior(5.0, 0.65, (0, 0.05, -1), (0.45, 0, -0.9), (0.42, -0.25, -0.85), 20,
-        (Link("left_common_iliac", 0, 20, False, 1.0),), needs="left_common_iliac"),
+    "left_common_iliac": Prior(5.5, 0.65, (0, 0.05, -1), (-0.45, -0.05, -0.9), (-0.42, -0.3, -0.85), 23),
+    "right_common_iliac": Prior(5.5, 0.65, (0, 0.05, -1), (0.45, 0, -0.9), (0.42, -0.25, -0.85), 23,
+        (Link("left_common_iliac", 0, 20, False, apart=(1, 0, 0)),), needs="left_common_iliac"),
     "innominate": Prior(5.0, 0.45, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.35, 0, 0.95), 25,
         (Link("left_common_iliac", -430, 110),), absence=3.0),
     "right_common_carotid": Prior(0.5, 0.28, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.3, 0, 0.95), 25,
@@ -107,9 +110,9 @@ PRIORS: dict[str, Prior] = {
     "right_renal": Prior(4.5, 0.26, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.2, -0.3), 25,
         (Link("left_renal", -2, 12, False), Link("sma", 12, 13, False), Link("coeliac", 29, 16),
          Link("left_common_iliac", -107, 32), Link("left_subclavian", 275, 70)), absence=1.0),
-    "left_accessory_renal": Prior(2.0, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
+    "left_accessory_renal": Prior(3.0, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
         (Link("left_renal", 8, 30, False, 0.6),), needs="left_renal", least_mm=20),
-    "right_accessory_renal": Prior(2.0, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
+    "right_accessory_renal": Prior(3.0, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
         (Link("right_renal", 8, 30, False, 0.6),), needs="right_renal", least_mm=20),
     "ima": Prior(3.5, 0.2, _DOWN, (-0.4, 0.85, -0.3), (-0.35, 0.25, -0.9), 25,
         (Link("left_common_iliac", -42, 16), Link("sma", 80, 25), Link("left_renal", 65, 25))),
@@ -123,11 +126,15 @@ ARCH_ODDS = 4.0
 ASCENDING_MM = 100.0
 # The aorta below the arch.
 DESCENT_DIRECTION = _DOWN
-# The bifurcation lies left of the middle between the groins, where iliacs of this length end. This share of cases
-# is tortuous, and then it may lie anywhere within the wider spread.
-BIFURCATION_OFFSET_MM, OFFSET_SPREAD_MM, TORTUOUS_SPREAD_MM = -6.5, 5.0, 20.0
-TORTUOUS_SHARE = 0.15
+# Little tells an abdomen from its mirror image, but that the aorta lies left of the midline and nears it downwards.
+# Its end lies this far right of the middle between the groins, where iliacs of this length end. Up to this far above
+# its end, it leans to the right by this share of the way. Each has its spread.
+END_OFFSET_MM, END_OFFSET_SPREAD_MM = -6.5, 5.0
 GROIN_MM = 140.0
+LEAN_MM = 200.0
+LEAN, LEAN_SPREAD = -0.04, 0.03
+# A tortuous aorta or a patient askew gives any value, this share as often as the usual one.
+STRAY_DENSITY = 0.15
 
 # A trunk narrows for good to this share of its radius at most, with this spread. A branch is thinner still.
 TAPER, TAPER_SPREAD = 0.75, 0.08

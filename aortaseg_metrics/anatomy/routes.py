@@ -144,7 +144,9 @@ def _routes(tree: Rooted) -> tuple[list[Nodes], list[int]]:
             radius = tree.radii[joint]
             if tree.along[tree.tips[other]] - tree.along[joint] < radius or not tree.is_tube[tree.onward(other)].any():
                 continue
-            ways = [np.sort(tree.radii[way : tree.node_after(way, _TWIN_RADII * radius) + 1]) for way in (other, joint + 1)]
+            ways = [
+                np.sort(tree.radii[way : tree.node_after(way, _TWIN_RADII * radius) + 1]) for way in (other, joint + 1)
+            ]
             lesser, bulkier = (float(way[len(way) // 2]) for way in ways)
             # One iliac may have an aneurysm. Two twigs are like each other too.
             if min(lesser, bulkier) >= _TWIN_SHARE * np.clip(max(lesser, bulkier), priors.TAPER * radius, radius):
