@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 from aortaseg_metrics.engine.threads import thread_count
 
-from . import arrays, branches, folders, gpu, resources, training
+from . import arrays, branches, diameters, folders, gpu, resources, training
 
 SECTIONS: dict[str, Callable[[int, bool], None]] = {
     "peers": arrays.against_peers,
@@ -19,6 +19,7 @@ SECTIONS: dict[str, Callable[[int, bool], None]] = {
     "surfels": arrays.surfels,
     "interfaces": training.interfaces,
     "branches": branches.branches,
+    "diameters": diameters.diameters,
     "epoch": training.validation_epoch,
     "folders": lambda seed, slow: folders.main(),
     "defaults": folders.defaults,
