@@ -10,10 +10,14 @@ from ..engine.compiled import kernel
 from ..engine.masks import Mask, Spacing
 from ..engine.nearest import nearest_distances
 from .graph import Floats, Graph, Indices, best_of_each, distance_between, spread_cover
-from .pose import depths_in, pooled, ranks, to_faces
+from .pose import Integers, depths_in, lattice_depths, pooled, ranks, to_faces
 
 # A larger mask is traced through blocks of voxels, which bounds time and memory.
-_MOST_NODES = 500_000
+_MOST_NODES = 300_000
+# Blocks of this volume still follow a small artery, so a mask of fine voxels is pooled to them, down to this many.
+_BLOCK_MM3, _FEWEST_NODES = 2.5, 40_000
+# Thirty times the edges of a whole CT's aorta. Such a mask is noise, whose voxels all lie at a wall.
+_NOISE_EDGES = 1 << 22
 # A point accounts for the mask within this many radii, which takes in the rim of a flat end (1.41).
 _COVER_RADII = 1.5
 
@@ -40,11 +44,12 @@ def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None)
     if not mask.count:
         return Centreline(np.empty((0, 3), np.int32), np.empty(0, np.int32), np.empty(0), np.empty(0))
     voxel_mm = np.array(spacing, dtype=np.float64)
-    block, voxels = pooled(mask, voxel_mm, _MOST_NODES)
+    # `pooled` aims at half of its limit.
+    enough = max(_FEWEST_NODES, round(2 * mask.count * voxel_mm.prod() / _BLOCK_MM3))
+    block, voxels = pooled(mask, voxel_mm, min(enough, _MOST_NODES))
     cell_mm = block * voxel_mm
     graph = Graph.of((voxels // block).astype(np.int32), cell_mm, voxels * voxel_mm)
-    depths = depths_in(mask, Mask.from_voxels(voxels, mask.shape), spacing)[ranks(voxels, mask.shape)]
-    depths = np.minimum(depths, to_faces(voxels, mask.shape, voxel_mm))
+    depths = np.minimum(_depths(mask, voxels, block, spacing), to_faces(voxels, mask.shape, voxel_mm))
     pieces = graph.pieces()
 
     weights = depths**-4.0
@@ -72,6 +77,18 @@ def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None)
         _move_roots(parents, best_of_each(pieces[kept], -distances[ranks(voxels[kept], mask.shape)]))
     # Depth runs to the centre of a background voxel, which lies beyond the wall.
     return Centreline(voxels[kept], parents, np.maximum(radii[kept] - 0.25 * voxel_mm.min(), 0.0), lengths[kept])
+
+
+def _depths(mask: Mask, voxels: Indices, block: Integers, spacing: Spacing) -> Floats:
+    """The centres of whole blocks lie deep and on a lattice. The other voxels lie near the wall."""
+    if len(mask.edges) > _NOISE_EDGES:
+        return np.full(len(voxels), min(spacing))
+    depths, is_centre = np.empty(len(voxels)), (voxels % block == block // 2).all(axis=1)
+    for chosen, find in ((is_centre, lattice_depths), (~is_centre, depths_in)):
+        depths[chosen] = find(mask, Mask.from_voxels(voxels[chosen], mask.shape), spacing)[
+            ranks(voxels[chosen], mask.shape)
+        ]
+    return depths
 
 
 @kernel

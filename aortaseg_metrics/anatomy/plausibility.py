@@ -25,7 +25,7 @@ _TURNS = np.array(
     [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
 )
 # Left and right are what headers most often get wrong, so their log odds against that one turn are at most this.
-_MIRROR = int(np.flatnonzero((_TURNS == np.diag([-1, 1, 1])).all(axis=(1, 2)))[0])
+_MIRROR = int(np.flatnonzero((np.diag([-1, 1, 1]) == _TURNS).all(axis=(1, 2)))[0])
 _TRUST_IN_SIDES = 3.5
 _DEGREES_OF_FREEDOM = 6.0
 # The cost of two vessels in the wrong order, by more than the error of a place.
