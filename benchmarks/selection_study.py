@@ -1,102 +1,108 @@
-"""Does the score choose a better checkpoint than Dice alone? The demo's network, judged on held-out phantoms."""
+"""Which epoch should be kept? Each seed trains once, and its validation set is redrawn from a pool many times."""
 
 import argparse
-import logging
-import statistics
-import warnings
-from typing import Any
+from pathlib import Path
 
-import pytorch_lightning as pl
-from aortaseg_callbacks import AortaMetricsCallback, SelectionMonitor
-from aortaseg_callbacks.demo import PhantomData, PhantomModel, phantom_cases
-from monai.data.dataloader import DataLoader
-from monai.data.dataset import Dataset
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from aortaseg_metrics import Results, evaluate_case, load_config
-from aortaseg_metrics.scoring import score_case
+from aortaseg_metrics import evaluate_case
 
+from .seeds import JUDGED, paired_difference
+from .study_training import TASKS, Task, train
 from .timing import heading, row
 
-HELD_OUT = 8
-JUDGED = ("dice", "hd95", "branch_detection_rate")
-RULES: dict[str, dict[str, float]] = {
-    "Dice alone": {"score_dice_weight": 1},
-    "**the default score**": {},
-    **{f"w = {w}": {"score_dice_weight": w} for w in (0.9, 0.75, 0.25, 0)},
-    **{f"τ = {tau} mm": {"score_tau_mm": tau} for tau in (3, 10, 30, 300)},
-    "branch weight 0.2": {"score_branch_weight": 0.2},
+DRAWS = 2000
+# A rule is the weights that it chooses among, and the value that it maximises. None keeps the last epoch.
+RULES = {
+    "last epoch": ("raw", None),
+    "Dice": ("raw", "dice"),
+    "score": ("raw", "score"),
+    "additive score": ("raw", "additive_score"),
+    "averaged, last epoch": ("averaged", None),
+    "averaged, Dice": ("averaged", "dice"),
+    "averaged, score": ("averaged", "score"),
 }
+COMPARISONS = [
+    ("Dice", "last epoch"),
+    ("score", "last epoch"),
+    ("score", "Dice"),
+    ("additive score", "Dice"),
+    ("averaged, last epoch", "last epoch"),
+    ("averaged, last epoch", "score"),
+    ("averaged, score", "score"),
+    ("averaged, score", "averaged, last epoch"),
+]
 
 
-class _Model(PhantomModel):
-    def validation_step(self, batch: dict[str, Any], batch_idx: int, dataloader_idx: int = 0) -> Any:
-        return super().validation_step(batch, batch_idx)
+def score_pool(task: Task, predictions: Path) -> pd.DataFrame:
+    """One row for each kind of weights, epoch and case."""
+    metrics = ["score", *(name for name in JUDGED if task.has_branches or "branch" not in name)]
+    branches = "auto" if task.has_branches else "none"
+    settings, tables = {"affine": np.diag([*task.spacing, 1.0]), "metrics": metrics, "branches": branches}, []
+    with np.load(predictions) as volumes:
+        references = list(volumes["reference"])
+        for name in sorted(set(volumes) - {"reference"}):
+            results = evaluate_case(list(volumes[name][:, None]), references, **settings)
+            table = pd.DataFrame({metric: results.case_values(metric) for metric in metrics})
+            rows = results.cases
+            table["additive_score"] = (0.5 * rows.dice + 0.5 / (1 + rows.hd95 / 100)).groupby(rows.case).mean()
+            weights, epoch = name.split("_")
+            tables.append(table.reset_index(names="case").assign(weights=weights, epoch=int(epoch)))
+    return pd.concat(tables)
 
 
-class _Choices(pl.Callback):
-    """Each rule's monitor sees the validation cases. Every epoch's weights are also scored on the held-out ones."""
+def judge_rules(scores: pd.DataFrame, validation_cases: int, seed: int) -> pd.DataFrame:
+    """For each rule, what its epoch gives on the cases that did not choose it, as the mean over the draws."""
 
-    def __init__(self) -> None:
-        self.monitors = {rule: SelectionMonitor() for rule in RULES}
-        self.held_out: list[dict[str, float]] = []
-        self._cases: list[Any] = []
+    def by_epoch_and_case(weights: str, metric: str) -> NDArray[np.float64]:
+        return scores[scores.weights == weights].pivot(index="epoch", columns="case", values=metric).to_numpy()
 
-    def on_validation_batch_end(
-        self, trainer: pl.Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
-    ) -> None:
-        if dataloader_idx == 0:
-            self._cases += [record.masks for record in evaluate_case(outputs, batch["label"], metrics="dice").records]
+    pool = np.tile(np.arange(scores.case.nunique()), (DRAWS, 1))
+    validation, held_out = np.hsplit(np.random.default_rng(seed).permuted(pool, axis=1), [validation_cases])
+    judged = {}
+    for rule, (weights, criterion) in RULES.items():
+        if criterion is None:
+            epochs = np.full(DRAWS, scores.epoch.max())
+        else:
+            epochs = by_epoch_and_case(weights, criterion)[:, validation].mean(axis=2).argmax(axis=0)
+        judged[rule] = {
+            metric: factor * by_epoch_and_case(weights, metric)[epochs[:, None], held_out].mean()
+            for metric, (_, factor) in JUDGED.items()
+            if metric in scores
+        }
+    return pd.DataFrame(judged)
 
-    def on_validation_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        for rule, settings in RULES.items():
-            config = load_config(settings, metrics="score")
-            self.monitors[rule].update(Results([score_case(case, config) for case in self._cases], config))
-        self.held_out.append({name: trainer.callback_metrics[f"val_{name}_dataloader_1"].item() for name in JUDGED})
-        self._cases = []
 
-
-def run(seed: int, epochs: int) -> _Choices:
-    pl.seed_everything(seed, verbose=False)
-    data, choices = PhantomData(seed=seed), _Choices()
-    held_out = DataLoader(Dataset(phantom_cases(range(1000 * seed + 900, 1000 * seed + 900 + HELD_OUT))))
-    trainer = pl.Trainer(
-        max_epochs=epochs,
-        callbacks=[AortaMetricsCallback(write_files=False), choices],
-        devices=1,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        num_sanity_val_steps=0,
-    )
-    trainer.fit(_Model(), data.train_dataloader(), [data.val_dataloader(), held_out])
-    return choices
+def print_tables(name: str, by_seed: list[pd.DataFrame]) -> None:
+    titles = [JUDGED[metric][0] for metric in by_seed[0].index]
+    values = {rule: np.array([each[rule] for each in by_seed]) for rule in RULES}
+    heading(f"{name}, kept by", *titles)
+    for rule in RULES:
+        row(rule, *(f"{mean:.2f}" for mean in values[rule].mean(axis=0)))
+    heading("difference", *titles)
+    for rule, baseline in COMPARISONS:
+        columns = zip(values[rule].T, values[baseline].T, strict=True)
+        row(f"{rule} − {baseline}", *(paired_difference(*pair, digits=2) for pair in columns))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=8)
-    parser.add_argument("--epochs", type=int, default=16)
+    parser.add_argument("--out", type=Path, default=Path("build/study"), help="predictions found here are reused")
+    parser.add_argument("--task", choices=TASKS, action="append", help="by default, both")
     options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    logging.disable(logging.INFO)
-    runs = []
-    heading("seed", "rule", "epoch", "Dice", "HD95, mm", "branch rate")
-    for seed in range(1, options.seeds + 1):
-        runs.append(choices := run(seed, options.epochs))
-        for rule in list(RULES)[:2]:
-            epoch = choices.monitors[rule].best_epoch or 0
-            row(str(seed), rule, str(epoch), *(f"{value:.3f}" for value in choices.held_out[epoch].values()))
-    heading("chosen by", "Dice", "HD95, mm", "branch rate", "seeds with another epoch than Dice's")
-    for rule in RULES:
-        epochs = [each.monitors[rule].best_epoch or 0 for each in runs]
-        columns = [[each.held_out[epoch][name] for each, epoch in zip(runs, epochs, strict=True)] for name in JUDGED]
-        cells = [
-            f"{statistics.mean(values):.{digits}f} ± {statistics.stdev(values):.{digits}f}"
-            for values, digits in zip(columns, (3, 1, 3), strict=True)
-        ]
-        others = sum(epoch != each.monitors["Dice alone"].best_epoch for each, epoch in zip(runs, epochs, strict=True))
-        row(rule, *cells, f"{others} of {len(runs)}")
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in options.task or TASKS:
+        task, by_seed = TASKS[name], []
+        for seed in range(1, task.seeds + 1):
+            predictions = options.out / f"{name}_{seed}.npz"
+            if not predictions.exists():
+                train(task, seed, predictions)
+            scores = score_pool(task, predictions)
+            scores.to_csv(predictions.with_suffix(".csv"), index=False)
+            by_seed.append(judge_rules(scores, task.validation_cases, seed))
+        print_tables(name, by_seed)
 
 
 if __name__ == "__main__":
