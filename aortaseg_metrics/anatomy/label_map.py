@@ -32,6 +32,8 @@ NAMED_LABELS: Mapping[str, int] = MappingProxyType(
         "right_accessory_renal": 15,
         "left_coronary": 16,
         "right_coronary": 17,
+        "right_common_carotid": 18,
+        "aberrant_right_subclavian": 19,
     }
 )
 

@@ -1,0 +1,113 @@
+"""MONAI transforms from a binary aorta to a label map of its named vessels, for balanced crops and weighted losses."""
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.config.type_definitions import KeysCollection, NdarrayOrTensor
+from monai.transforms.transform import MapTransform, Transform
+from monai.utils.enums import TransformBackends
+from monai.utils.misc import ensure_tuple
+from monai.utils.type_conversion import convert_to_dst_type
+
+from .anatomy.label_map import NAMED_LABELS, named_label_map
+from .anatomy.split import split_tree
+from .errors import InputError, format_shape
+from .inputs.batches import case_names, read_mask
+
+__all__ = ["NAMED_LABELS", "LabelVessels", "LabelVesselsd"]
+
+
+class LabelVessels(Transform):
+    """Give each voxel of an aorta the number of its vessel in `NAMED_LABELS`.
+
+    Every non-zero voxel counts as aorta, and stays non-zero. The names come from the whole tree and from the patient's
+    orientation, so apply it before any random crop, flip or rotation, where `CacheDataset` also runs it only once.
+
+    Args:
+        spacing: mm per voxel, for a label without an affine. Such a label has no sides, so its branches are `unnamed`.
+
+    >>> from monai.data import MetaTensor
+    >>> from aortaseg_metrics.phantoms import make_phantom
+    >>> phantom = make_phantom(spacing=(2, 2, 2))
+    >>> named = LabelVessels()(MetaTensor(phantom.mask[None], affine=torch.tensor(phantom.affine)))
+    >>> int(named[0].numpy()[phantom.labels == 13].max()) == NAMED_LABELS["sma"]
+    True
+    """
+
+    backend = [TransformBackends.TORCH, TransformBackends.NUMPY]  # noqa: RUF012
+
+    def __init__(self, spacing: Sequence[float] | None = None) -> None:
+        self.spacing = spacing
+
+    def __call__(self, label: NdarrayOrTensor) -> NdarrayOrTensor:
+        """Label the vessels.
+
+        Args:
+            label: one channel and three spatial axes.
+
+        Returns:
+            A new array of the same kind, shape, device, metadata and dtype. A bool label gives uint8.
+
+        Raises:
+            InputError: the label has another shape, no spacing, or an affine that no longer describes it.
+        """
+        if label.ndim != 4 or len(label) != 1:
+            raise InputError(
+                f"the label is {format_shape(label.shape)}, but LabelVessels takes one channel and three spatial axes. "
+                "Put it after EnsureChannelFirstd, and before any conversion to one-hot."
+            )
+        mask, grid = read_mask(label, spacing=self.spacing)
+        tree = split_tree(mask, grid)
+        if mask and not tree.trunk:
+            case = next(iter(case_names(label, None)), "a label")
+            warnings.warn(
+                f"aortaseg-metrics: LabelVessels found no aorta in {case}, so all of it is 'unnamed'. "
+                "Give it the whole aorta, without other organs, before any random crop.",
+                stacklevel=2,
+            )
+        named = named_label_map(tree, grid)[None]
+        dtype = np.uint8 if label.dtype in (torch.bool, np.bool_) else None
+        return convert_to_dst_type(named, label, dtype=dtype)[0]
+
+
+class LabelVesselsd(MapTransform):
+    """The dictionary form of `LabelVessels`.
+
+    Args:
+        keys: the binary labels.
+        names: the key under which each named label map goes, so that the binary label stays. By default it replaces it.
+        spacing: as in `LabelVessels`.
+        allow_missing_keys: pass over a key that the data lacks.
+
+    >>> from aortaseg_metrics.phantoms import make_phantom
+    >>> data = {"label": make_phantom(spacing=(2, 2, 2)).mask[None]}
+    >>> np.unique(LabelVesselsd("label", names="vessels", spacing=(2, 2, 2))(data)["vessels"]).tolist()
+    [0, 1, 2]
+    """
+
+    backend = LabelVessels.backend
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        names: KeysCollection | None = None,
+        spacing: Sequence[float] | None = None,
+        allow_missing_keys: bool = False,
+    ) -> None:
+        super().__init__(keys, allow_missing_keys)
+        self.names = self.keys if names is None else ensure_tuple(names)
+        if len(self.names) != len(self.keys):
+            raise InputError(
+                f"LabelVesselsd has the keys {self.keys} but the names {self.names}. Give one name per key."
+            )
+        self.label_vessels = LabelVessels(spacing)
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        """Return a copy of `data` with the named label maps."""
+        result = dict(data)
+        for key, name in self.key_iterator(result, self.names):
+            result[name] = self.label_vessels(data[key])
+        return result
