@@ -4,7 +4,7 @@ import functools
 import hashlib
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -138,6 +138,10 @@ class Mask:
         if self.count <= _VOXELS_AT_ONCE:
             return [self]
         return [Mask(self.shape, edges) for edges in np.split(self.edges, intervals.cuts(self.edges, _VOXELS_AT_ONCE))]
+
+    def piecewise(self, part_of: Callable[["Mask"], "Mask"]) -> "Mask":
+        """What `part_of` keeps of each of `in_pieces()`."""
+        return Mask(self.shape, np.concatenate([part_of(piece).edges for piece in self.in_pieces()]))
 
     def planes(self, start: int, stop: int) -> "Mask":
         """The part in these planes of the first axis, on the same grid. Nothing is copied."""

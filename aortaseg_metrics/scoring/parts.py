@@ -23,8 +23,7 @@ def trunk_and_branches(match: BranchMatch) -> dict[str, Pair]:
         predicted = parts_of(match.predicted, scene.grid, scene.config)
         in_trunk, in_branches = predicted.trunk, Mask.union(predicted.branches.values(), scene.grid.shape)
     elif tree.trunk or tree.all_branches:
-        outside = foreground - tree.trunk - tree.all_branches
-        in_trunk = (foreground & tree.trunk) | nearer_to(outside, tree.trunk, tree.all_branches, scene.grid)
+        in_trunk = nearer_to(foreground, tree.trunk, tree.all_branches, scene.grid)
         in_branches = foreground - in_trunk
     else:
         return {}
@@ -37,27 +36,26 @@ def segment_pairs(trunk: Pair, segments: Mapping[str, Mask]) -> dict[str, Pair]:
     if not segments:
         return {}
     grid, rest = trunk.grid, trunk.reference
-    outside = _within_reach(trunk.prediction - rest, trunk)
-    near = outside | (trunk.prediction & rest)
+    near = waiting = _within_reach(trunk)
     pairs = {}
     for name, true in segments.items():
         rest -= true
-        own = nearer_to(outside, true, rest, grid)
-        outside -= own
-        found = own | (trunk.prediction & true)
+        found = nearer_to(waiting, true, rest, grid)
+        waiting -= found
         others = (near - found) | (trunk.reference - true)
         ignored = others | trunk.scene.ignored if trunk.scene.ignored else others
         pairs[name] = Pair(found, true, replace(trunk.scene, ignored=ignored))
     return pairs
 
 
-def _within_reach(voxels: Mask, trunk: Pair) -> Mask:
-    grid = trunk.grid
-    if voxels.count > trunk.reference.count:  # A flood is cut down before its voxels are measured.
-        voxels = trunk.reference.dilated([math.ceil(_SEGMENT_REACH_MM / step) for step in grid.spacing]) & voxels
+def _within_reach(trunk: Pair) -> Mask:
+    """The predicted trunk without its islands."""
+    grid, predicted = trunk.grid, trunk.prediction
+    if trunk.fp > trunk.reference.count:  # A flood is cut down before its voxels are measured.
+        predicted = trunk.reference.dilated([math.ceil(_SEGMENT_REACH_MM / step) for step in grid.spacing]) & predicted
     surface = surface_of(trunk.reference, grid)
-    near = (
-        each.select(nearest_distances(each, surface, grid.spacing) <= _SEGMENT_REACH_MM + 1e-6)
-        for each in voxels.in_pieces()
-    )
-    return Mask.union(near, grid.shape)
+
+    def near(piece: Mask) -> Mask:
+        return piece.select(nearest_distances(piece, surface, grid.spacing) <= _SEGMENT_REACH_MM + 1e-6)
+
+    return (predicted & trunk.reference) | (predicted - trunk.reference).piecewise(near)

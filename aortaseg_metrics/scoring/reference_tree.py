@@ -107,16 +107,17 @@ def reference_tree_of(anatomy: ReferenceAnatomy) -> ReferenceTree:
 
 
 def nearer_to(voxels: Mask, own: Mask, other: Mask, grid: Grid) -> Mask:
-    """The part of `voxels`, which lie in neither mask, that is no farther from `own` than from `other`."""
+    """The part of `voxels` that lies in `own`, or outside `other` and no farther from `own` than from it."""
     if not voxels or not other:
         return voxels
     surfaces = [surface_of(mask, grid) for mask in (own, other)]
 
     def nearer(piece: Mask) -> Mask:
-        to_own, to_other = (nearest_distances(piece, surface, grid.spacing) for surface in surfaces)
-        return piece.select(to_own <= to_other + 1e-9)
+        outside = piece - own - other
+        to_own, to_other = (nearest_distances(outside, surface, grid.spacing) for surface in surfaces)
+        return (piece & own) | outside.select(to_own <= to_other + 1e-9)
 
-    return Mask.union(map(nearer, voxels.in_pieces()), grid.shape)
+    return voxels.piecewise(nearer)
 
 
 def _describe(parts: Tree, grid: Grid) -> ReferenceTree:
