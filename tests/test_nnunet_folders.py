@@ -122,6 +122,17 @@ def test_sweep_reads_the_probabilities_in_their_axis_order(tmp_path, labels, rea
     assert alone.results[0.5].means == swept.results[0.5].groups("fold")["0"].means
 
 
+def test_a_softmax_at_one_half_gives_nnunets_own_masks(tmp_path):
+    model, _ = model_folder(tmp_path)
+    rng = np.random.default_rng(0)
+    for path in model.glob("*/validation/*.npz"):
+        softmax = np.moveaxis(rng.dirichlet([1, 1, 1], stored(blocks()).T.shape), -1, 0).astype("f4")
+        np.savez(path, probabilities=softmax)
+        save(path.with_suffix(".nii.gz"), softmax.argmax(0).T.astype("u1"), TURNED)
+    swept, masks = am.sweep_thresholds(model, thresholds=[0.3, 0.5]).results[0.5], score(model, None)
+    assert swept.cases[["tp", "fp", "fn"]].equals(masks.cases[["tp", "fp", "fn"]])
+
+
 def test_probabilities_without_nnunets_own_files_are_not_guessed(tmp_path):
     model, truth = model_folder(tmp_path, REGIONS, "NibabelIOWithReorient")
     copied = shutil.copytree(model / "fold_0" / "validation", tmp_path / "copied")

@@ -135,7 +135,7 @@ def sweep_thresholds(
     Args:
         pred, ref: arrays or lists of them, as for `evaluate_case`; or paths, as for `evaluate_folders`. `pred` holds
             the foreground's probability, unless the config declares logits or several independent channels.
-            Of an nnU-Net folder, the .npz files are read, and each structure's channel is thresholded by itself.
+            Of an nnU-Net folder, the .npz files are read, and a threshold of 0.5 gives nnU-Net's own masks.
         thresholds: probabilities between 0 and 1; by default 0.05 to 0.95 in steps of 0.05.
         best_by: the metric whose mean picks the best threshold.
         spacing, affine: for arrays.

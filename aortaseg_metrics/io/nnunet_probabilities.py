@@ -57,13 +57,26 @@ def open_nnunet_probabilities(path: Path, reference: Header, config: EvalConfig)
             raise InputError(
                 "its channels do not sum to 1, so they may be regions. Give nnU-Net's dataset.json as the config."
             )
+        if first:
+            _weigh_against_background(channels)
         if mask:
-            _check_axis_order(channels[first:], grid, mask, 1 / len(channels) if first else 0.5)
+            _check_axis_order(channels[first:], grid, mask)
         yield from (channel.ravel() for channel in channels[first:])
 
     found = Header(grid.shape, grid.affine, shape[0] - first, np.dtype(np.float32), (path,), slabs)
     source = mask or reference
     return replace(found, forms=source.forms, oriented=source.oriented) if grid is source else found
+
+
+def _weigh_against_background(softmax: Array) -> None:
+    """In place: a voxel's likeliest label gets p / (p + the background's), and the others 0.
+
+    That exceeds 0.5 exactly where the argmax, which makes nnU-Net's own masks, is that label.
+    """
+    labels = np.arange(1, len(softmax))[:, None, None]
+    for plane in softmax.swapaxes(0, 1):
+        best = plane[1:].max(axis=0)
+        plane[1:] = (labels == plane[1:].argmax(axis=0) + 1) * (best / (best + plane[0]))
 
 
 def _stored_shape(path: Path) -> tuple[int, ...]:
@@ -76,10 +89,10 @@ def _stored_shape(path: Path) -> tuple[int, ...]:
             return np.lib.format.read_array_header_1_0(file)[0]
 
 
-def _check_axis_order(channels: Array, grid: Geometry, mask: Header, least: float) -> None:
-    """nnU-Net labels a voxel only where a foreground channel reaches `least`."""
+def _check_axis_order(channels: Array, grid: Geometry, mask: Header) -> None:
+    """nnU-Net labels a voxel only where a foreground channel reaches 0.5."""
     turned = reorientation(grid, mask).of_channels(channels)
-    reached = [turned[:, *each.voxels().T].max(axis=0) >= least - 1e-3 for each in read_labels(mask)[0].values()]
+    reached = [turned[:, *each.voxels().T].max(axis=0) >= 0.499 for each in read_labels(mask)[0].values()]
     if reached and np.concatenate(reached).mean() < _LEAST_AGREEMENT:
         raise InputError(
             f"its probabilities do not match the mask {mask.path.name} beside it. Put nnU-Net's plans.json there too, "
