@@ -6,6 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from nibabel.processing import resample_to_output
 
 from aortaseg_metrics import evaluate_case
 
@@ -226,11 +227,16 @@ def test_a_miss_counts_as_the_scan_that_a_header_or_the_image_tells_of(tmp_path)
     assert [each.means["hd95"] for each in (by_header, by_image)] == pytest.approx([np.linalg.norm([8.4, 9, 22.5])] * 2)
 
 
-def test_whole_scans_keep_their_own_diagonal(tmp_path):
-    for side, name, labels in (("pred", "a", blocks()), ("ref", "a", blocks()), ("ref", "b", block()[:, :, :7])):
+def test_a_miss_on_a_slight_crop_is_not_the_better_row(tmp_path):
+    for side, name, labels in (("pred", "a", blocks()), ("ref", "a", blocks()), ("images", "b", blocks()[:, :, 1:])):
         save(tmp_path / side / f"{name}.nii", labels)
-    row = score(tmp_path / "pred", tmp_path / "ref", missing="miss").records[1].rows["1"]
-    assert row["hd95"] == pytest.approx(np.linalg.norm([8.4, 9, 17.5]))
+    save(tmp_path / "ref" / "b.nii", *cut(block(), np.s_[:, :, 2:]))
+
+    def distance(**options):
+        return score(tmp_path / "pred", tmp_path / "ref", missing="miss", **options).records[1].rows["1"]["hd95"]
+
+    assert distance() == pytest.approx(np.linalg.norm([8.4, 9, 22.5]))
+    assert distance(images=tmp_path / "images") == pytest.approx(np.linalg.norm([8.4, 9, 20]))
 
 
 def test_bzip2_is_refused_for_what_it_is(tmp_path):
@@ -257,3 +263,42 @@ def test_a_file_per_slice(tmp_path, suffix, listing):
     assert "truncated" in failure_of(score(pred, ref))
     (tmp_path / "slice04.raw").unlink()
     assert "slice04.raw cannot be opened" in failure_of(score(pred, ref))
+
+
+@pytest.mark.parametrize("qform_code", [0, 1])
+def test_a_spacing_is_not_taken_from_an_sform_of_np_eye(tmp_path, qform_code):
+    ref, pred = (
+        two_forms(tmp_path / f"{shift}.nii", blocks(shift), np.eye(4), codes=(2, qform_code)) for shift in (0, 1)
+    )
+    assert score(pred, ref).records[0].rows["1"]["hd95"] == 2.5
+    empty = save(tmp_path / "e.seg.nrrd", np.zeros((1, 1, 1), np.uint8))
+    assert score(empty, ref).means["hd95"] == pytest.approx(np.linalg.norm([8.4, 9, 22.5]))
+    assert "which spacing is true" in failure_of(score(save(tmp_path / "p.nii", blocks(1), np.eye(4)), ref))
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_two_spacings_that_both_files_give_are_both_shown(tmp_path, step):
+    sform = nib.affines.from_matvec(step * np.eye(3), [5, 5, 5])
+    ref, pred = (two_forms(tmp_path / f"{shift}.nii", blocks(shift), sform) for shift in (0, 1))
+    assert all(part in failure_of(score(pred, ref)) for part in (f"sform [[{step}.0", "qform [[0.7"))
+    results = score(two_forms(pred, blocks(1), AFFINE), two_forms(ref, blocks(), AFFINE))
+    assert results.records[0].rows["1"]["hd95"] == 2.5
+
+
+def test_a_mask_resized_under_its_old_affine_is_not_sent_to_resample(tmp_path):
+    ref, fine = save(tmp_path / "r.nii", blocks()), blocks(1).repeat(3, 0)
+    assert "needs a new affine" in failure_of(score(save(tmp_path / "p.nii", fine), ref))
+    affine = AFFINE @ nib.affines.from_matvec(np.diag([1 / 3, 1, 1]), [-1 / 3, 0, 0])
+    assert dice_of(score(save(tmp_path / "p.nii", fine, affine), ref, resample=True)) == RIGHT
+    padded = save(tmp_path / "padded.nii", np.pad(blocks(1), (0, 3)))
+    assert dice_of(score(padded, ref, resample=True)) == RIGHT
+
+
+def test_the_advice_for_shear_gives_the_true_distance(tmp_path):
+    tilted = AFFINE @ np.array([[1, 0, 0, 0], [0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    pred, ref = (save(tmp_path / f"{shift}.nii", np.roll(block(), 2 * shift, 0), tilted) for shift in (1, 0))
+    assert "Resample both masks to a rectangular grid" in failure_of(score(pred, ref))
+    for path in (pred, ref):
+        resample_to_output(nib.load(path), (0.7, 0.9, 2.5), order=0).to_filename(path)
+    means = score(pred, ref).means
+    assert (means["dice"], means["hd95"]) == pytest.approx((0.5, 1.4))

@@ -201,3 +201,27 @@ def test_references_drawn_in_different_orders_are_not_mixed(tmp_path):
     assert "write each segment's name in place of its number" in dice("named", structures={"inner": 1})
     assert dice("named", structures={"inner": "lumen"}) == {"inner": 0.75}
     assert dice("maps", structures={"inner": "lumen"}, prediction_labels={"inner": 1}) == {"inner": 0.75}
+
+
+@pytest.mark.parametrize("names", ["oslo/anna oslo/bjorn", "oslo/anna oslo/bjorn rome/anna rome/carla"])
+def test_patients_without_numbers_are_not_scored_as_structures(tmp_path, names):
+    pred, ref = both_sides(tmp_path, *(f"{name}.nii" for name in names.split()))
+    with pytest.raises(InputError, match="may be cases"):
+        score(pred, ref)
+    rows = [f"{name},pred/{name}.nii,ref/{name}.nii" for name in names.split()]
+    (tmp_path / "list.csv").write_text("\n".join(["case,prediction,reference", *rows]))
+    assert list(score(None, None, manifest=tmp_path / "list.csv").cases.dice) == [0.75] * len(rows)
+
+
+@pytest.mark.parametrize("names", ["s1/lumen s1/wall", "anna/lumen anna/wall bjorn/lumen bjorn/wall"])
+def test_structures_of_any_name_need_no_config(tmp_path, names):
+    results = score(*both_sides(tmp_path, *(f"{name}.nii" for name in names.split())))
+    assert (results.structures, results.means["dice"]) == (["lumen", "wall"], 0.75)
+
+
+def test_a_folder_that_is_skipped_need_not_be_a_case(tmp_path):
+    pred, ref = both_sides(tmp_path, "s1.nii", "s2.nii")
+    for name in ("s1", "s2"):
+        save(ref / "old" / f"{name}.nii", part(2))
+    results = score(pred, ref, missing="skip")
+    assert (list(results.cases.dice), results.run["missing_predictions"]) == ([0.75, 0.75], ["old"])

@@ -23,9 +23,6 @@ from .nnunet_probabilities import is_nnunet_probabilities, open_nnunet_probabili
 from .sides import Side, joined
 from .volumes import open_volume, read_channels, reading
 
-# A reference whose diagonal is below this share of the run's largest is taken for a crop.
-_CROP_SHARE = 0.5
-
 
 @dataclass(frozen=True)
 class CaseFiles:
@@ -219,25 +216,23 @@ class OpenCase:
 
     @staticmethod
     def join_run(cases: "Sequence[OpenCase]") -> None:
-        """Give the cases of a run one vocabulary, and give a cropped case the field of view of a whole scan.
+        """Give the cases of a run one vocabulary, and give a case without a whole prediction a scan's field of view.
 
-        A missed structure counts as the grid's diagonal. On a crop, that would beat a poor prediction.
+        A missed structure counts as the grid's diagonal. On a crop, that would beat a poor prediction, and no header
+        shows that a reference is not a crop.
         """
         if not cases:
             return
         sides = [each._reference.segments for each in cases], [each._prediction.segments for each in cases]
         vocabulary = Vocabulary(cases[0]._config, *sides)
         widest = max((each.target.extent_mm for each in cases), key=np.linalg.norm)
-        any_cropped = any(each._is_enlarged for each in cases)
         for case in cases:
             case._vocabulary, anchor = vocabulary, case._headers[0]
             all_cropped = all(each.cropped and not each.scan for each in case._headers)
             if anchor.scan or (case._prediction.headers and not all_cropped):
                 continue
             scan = case._image_geometry()
-            small = np.linalg.norm(case.target.extent_mm) < _CROP_SHARE * np.linalg.norm(widest)
-            if scan or any_cropped or anchor.cropped or small:
-                case.target = widened(case.target, scan.extent_mm if scan else widest)
+            case.target = widened(case.target, scan.extent_mm if scan else widest)
 
     def _image_geometry(self) -> Geometry | None:
         with suppress(InputError):  # A damaged image costs only its picture.

@@ -70,7 +70,7 @@ def find_case_list(given: dict[str, PathLike | None], missing: Missing | None, c
     elif model:
         found = _from_model(paths, known, model)
     elif "prediction" in paths and "reference" in paths:
-        found = _from_folders(paths, known)
+        found = _from_folders(paths, known, missing)
     else:
         raise InputError(
             "give the predictions and the references, an nnU-Net model folder, or a manifest of the cases."
@@ -112,13 +112,14 @@ def find_case_list(given: dict[str, PathLike | None], missing: Missing | None, c
     return CaseList(cases, raters, config, record | found.record)
 
 
-def _from_folders(paths: Paths, known: Collection[str]) -> _Found:
+def _from_folders(paths: Paths, known: Collection[str], missing: Missing | None) -> _Found:
     offered, references = find_both(paths["prediction"], paths["reference"], known)
     predictions = match_cases(references, offered)
     paired = set(predictions.values())
     unmatched = {name: path for name, path in offered.items() if path not in paired}
     both = {name: [path, references[name]] for name, path in predictions.items()}
-    refuse_doubtful_folders({name: [path] for name, path in references.items()} | both, known)
+    alone = {} if missing == "skip" and both else {name: [path] for name, path in references.items()}
+    refuse_doubtful_folders(alone | both, known, paths["reference"])
     sides = {"prediction": offered, "reference": references}
     unused = {role: unused_files(paths[role], set(cases.values())) for role, cases in sides.items()}
     # A prediction in a folder of its own would otherwise count as missed.
@@ -155,7 +156,7 @@ def _by_name(names: Collection[str], path: Path | None, role: str, known: Collec
     if len(names) == 1 and path.is_file():
         return dict.fromkeys(names, path)
     found = match_cases(names, find_cases(path, known, images=role == "image"))
-    refuse_doubtful_folders({name: [each] for name, each in found.items()}, known)
+    refuse_doubtful_folders({name: [each] for name, each in found.items()}, known, path)
     return found
 
 

@@ -20,6 +20,8 @@ def with_shared_forms(anchor: Header, others: Sequence[Header]) -> list[Header]:
 
     ITK and nibabel can take different affines from one NIfTI header, and each writes back the one that it took.
     """
+    if anchor.forms and not others:
+        return [_shared_form(anchor, anchor)[0]]
     settled = []
     for header in reversed(others):  # The prediction first, since a reference's files all have the same forms.
         anchor, chosen = _shared_form(anchor, header) if anchor.forms or header.forms else (anchor, header)
@@ -34,13 +36,36 @@ def _shared_form(anchor: Header, other: Header) -> tuple[Header, Header]:
     # Without an orientation, a flip or a crop cannot be told from a wrong header.
     fitting = {place: pair for pair, place in reversed(places) if _fits(place, pair[1], pair[0])}
     if same or (len(fitting) == 1 and anchor.oriented and other.oriented):
-        return (same or list(fitting.values()))[0]
+        return _with_sure_spacing(same or list(fitting.values()), anchor)
     if not (anchor.oriented or other.oriented):
         return pairs[0]
     raise InputError(
         f"{_described(anchor)}, and {_described(other)}. No reading gives the two one grid. Save the file whose header "
         "is in doubt again, with its image's affine as both qform and sform."
     )
+
+
+def _with_sure_spacing(shared: list[tuple[Header, Header]], anchor: Header) -> tuple[Header, Header]:
+    """The first shared reading, unless the spacing is left open."""
+    in_doubt = not _is_one_spacing(_readings(anchor))
+
+    def is_default(reading: Header) -> bool:
+        """np.eye(4) in either form, or the 1 mm that a writer leaves beside the sform."""
+        has_unit_steps = np.allclose(voxel_sizes(reading.affine), 1)
+        is_sform = np.array_equal(reading.affine, anchor.affine)
+        return in_doubt and has_unit_steps and (not is_sform or np.allclose(reading.affine, np.eye(4)))
+
+    sure = [pair for pair in shared if not is_default(pair[0])]
+    if sure and _is_one_spacing([reading for reading, _ in sure]):
+        return sure[0]
+    raise InputError(
+        f"{_described(anchor)}, and no other file tells which spacing is true. Save the case's masks again, with "
+        "their image's affine as both qform and sform."
+    )
+
+
+def _is_one_spacing(readings: Sequence[Header]) -> bool:
+    return np.allclose([voxel_sizes(each.affine) for each in readings], voxel_sizes(readings[0].affine), rtol=1e-2)
 
 
 def _readings(header: Header) -> list[Header]:
@@ -94,6 +119,11 @@ def _refuse_other_grid(header: Header, anchor: Header, *, sibling: bool, resampl
         raise InputError(f"{found}. Give both one grid.")
     if not sibling and (fault := header_fault(header.scan or header, anchor.scan or anchor)):
         raise InputError(f"{found}, which --resample cannot mend. {fault}")
+    if not resample and np.allclose(header.affine, anchor.affine, rtol=0, atol=1e-2):
+        raise InputError(
+            f"{found}, under the same affine. A mask that was resized or cropped needs a new affine: undo that, or "
+            "save it again with one. If voxels were only added or removed at the far ends, pass --resample."
+        )
     if not resample:
         raise InputError(
             f"{found}. If a header is wrong, save that file again with its image's affine. If both are right, pass "

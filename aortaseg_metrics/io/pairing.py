@@ -135,8 +135,12 @@ def case_sources(folder: Path, known: Collection[str], *, images: bool = False) 
     return [folder] if masks or len(files) > 1 else files
 
 
-def refuse_doubtful_folders(cases: Mapping[str, Collection[Path]], known: Collection[str]) -> None:
-    """A folder of masks may be one case's structures, or a centre's cases. Names must show that it is the first."""
+def refuse_doubtful_folders(cases: Mapping[str, Collection[Path]], known: Collection[str], root: Path) -> None:
+    """A folder of masks may be one case's structures, or a centre's cases. Names must show that it is the first.
+
+    Args:
+        root: the path that the user gave. If that is the case's folder, its name says nothing.
+    """
     folders = {name: [path for path in paths if path.is_dir()] for name, paths in cases.items()}
     names = {
         case: {plain(structure_names(file)[0]) for each in own for file in _masks_in(each)}
@@ -144,7 +148,9 @@ def refuse_doubtful_folders(cases: Mapping[str, Collection[Path]], known: Collec
     }
     counts = Counter(name for own in names.values() for name in own)
     for case, own in folders.items():
-        recurs = len(cases) == 1 or any(counts[name] > 1 for name in names[case])
+        recurring = sum(counts[name] > 1 for name in names[case])
+        is_case = root in own or _are_numbered([case])
+        recurs = (recurring or len(cases) == 1) if is_case else 2 * recurring > len(names[case])
         files = [file for folder in own for file in volumes_in(folder)]
         if own and not any(_is_structure(file, known) for file in files) and (_are_numbered(names[case]) or not recurs):
             raise InputError(
@@ -162,7 +168,7 @@ def find_masks(path: Path, known: Collection[str]) -> dict[str, Path]:
         first, *others = files or [path]
         if _are_numbered([name_of(file) for file in files]) or not others or not _share_a_grid(first, others):
             cases = find_cases(path, known)
-            refuse_doubtful_folders({name: [each] for name, each in cases.items()}, known)
+            refuse_doubtful_folders({name: [each] for name, each in cases.items()}, known, path)
             return cases
     return {name_of(path): path}
 
