@@ -6,14 +6,17 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import pytorch_lightning as pl
 import torch
 from aortaseg_callbacks import AortaCheckpoint
+from monai.data import DataLoader, MetaTensor
 from pytorch_lightning.strategies import Strategy
 
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError
+from aortaseg_metrics.phantoms import make_phantom, remove_branch
 
 from .training import (
     SCRIPT,
@@ -262,3 +265,23 @@ def test_fast_dev_run_writes_nothing(tmp_path):
     _, trainer = fit(tmp_path, fast_dev_run=True)
     assert trainer.callback_metrics["val_dice"] == 0.25
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_epoch_that_confuses_two_labels_does_not_end_the_run(tmp_path):
+    with pytest.warns(UserWarning, match="unless the model confuses two labels"):
+        checkpoint, _ = fit(tmp_path, script=[shifted(2), 2 * shifted(0), shifted(1)])
+    assert dice_history(checkpoint) == [0.5, 0, 0.75]
+    with pytest.raises(InputError, match="the numbering differs"):
+        make_trainer(tmp_path, AortaCheckpoint()).validate(scripted_module(script=[2 * shifted(0)]), val_loader())
+
+
+@pytest.mark.parametrize(("monitor", "epoch"), [("val_branch_detection_rate_sma", 1), ("val_arch_dice", 0)])
+def test_a_vessel_or_a_segment_of_a_binary_mask_is_monitored(tmp_path, monitor, epoch):
+    phantom = make_phantom(1, spacing=(2.5, 2.5, 2.5))
+    masks = remove_branch(phantom.labels, "sma"), np.roll(phantom.labels, 1, 1)
+    label = MetaTensor(torch.from_numpy(phantom.mask)[None], affine=torch.from_numpy(phantom.affine))
+    checkpoint = AortaCheckpoint(monitor=monitor, metrics="dice,arch_dice,branch_detection_rate", report=False)
+    module = scripted_module(script=[torch.from_numpy(mask > 0)[None] for mask in masks])
+    make_trainer(tmp_path, checkpoint, max_epochs=2).fit(module, train_loader(), DataLoader([{"label": label}]))
+    assert (steps_in(checkpoint.best_model_path), checkpoint.best_model_score) == (epoch + 1, 1)
+    assert "always missed: sma." in " ".join(checkpoint.selection.explain().split())

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..results import Results
 from ..results.means import overall_means
 from ..scoring.record import CaseRecord
-from ..training.accumulator import Accumulator, Gathered
+from ..training.accumulator import Accumulator, Gathered, checked_in_training
 from ..training.padding import SeenCase, is_padding
 from ..training.processes import place_in
 from .sharing import latest_batch
@@ -122,7 +122,7 @@ class CumulativeMetric(torchmetrics.Metric, Generic[Output]):
 
     def results(self) -> Results:
         """The per-case tables of all cases since `reset()`, each case once."""
-        return self._gather().results.check_labels()
+        return checked_in_training(self._gather().results)
 
     def reset(self) -> None:
         """Forget all cases."""
@@ -149,7 +149,7 @@ class CumulativeMetric(torchmetrics.Metric, Generic[Output]):
         if reduction not in ("mean_batch", "mean_channel", "none"):
             raise InputError(f"reduction is {reduction!r}. Choose from mean, mean_batch, mean_channel and none.")
         gathered = self._gather()
-        results = gathered.results.check_labels()
+        results = checked_in_training(gathered.results)
         once = Gathered(results, list(results.records))
 
         def reduced(name: str) -> Any:

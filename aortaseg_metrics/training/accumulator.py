@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from ..config.metric_types import ratio
 from ..errors import InputError
 from ..inputs.batches import samples_of
 from ..results import Results
+from ..results.checks import refuse_other_numbering, refuse_unknown_labels
 from ..results.means import counted
 from ..scoring import score_case
 from ..scoring.case import Case, Masks
@@ -143,3 +145,16 @@ def _named_apart(entries: Sequence[SeenCase]) -> list[CaseRecord]:
         name = name if seen[name] == 1 else f"{name}#{seen[name]}"
         records.append(entry.record if name == entry.record.name else replace(entry.record, name=name))
     return records
+
+
+def checked_in_training(results: Results) -> Results:
+    """As `Results.check_labels`, but what looks like another numbering is a warning.
+
+    A model in training has its labels' numbering. An epoch that confuses two of them must not end the run.
+    """
+    refuse_unknown_labels(results.records, results.config)
+    try:
+        refuse_other_numbering(results.records)
+    except InputError as doubt:
+        warnings.warn(f"aortaseg-metrics: unless the model confuses two labels: {doubt}", stacklevel=2)
+    return results

@@ -12,6 +12,7 @@ from ignite.engine import Engine, Events
 from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
+from aortaseg_metrics.training.accumulator import checked_in_training
 from aortaseg_metrics.training.processes import place_in
 
 from ..flat_values import FlatValues
@@ -176,7 +177,7 @@ class AortaMetricsHandler:
 
     def _finish(self, engine: Engine) -> None:
         gathered = self._pass.accumulator.gather()
-        self._results = results = gathered.results.check_labels()
+        self._results = results = checked_in_training(gathered.results)
         state: Any = engine.state
         selection, values = self.selection, self._values.of(results)
         flat = {self._prefix + name: value for name, value in values.items()}

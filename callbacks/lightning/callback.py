@@ -14,6 +14,7 @@ from pytorch_lightning.utilities import CombinedLoader
 from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
+from aortaseg_metrics.training.accumulator import checked_in_training
 
 from ..flat_values import FlatValues
 from ..run_folder import RunFolder
@@ -171,7 +172,10 @@ class AortaMetricsCallback(Callback):
             self._passes = []
             return
         for results in gathered:
-            results.check_labels()
+            if trainer.state.fn == "fit":
+                checked_in_training(results)
+            else:
+                results.check_labels()
         self._passes, self._results = [], gathered
         stage = "test" if trainer.testing else "val"
         for index, results in enumerate(gathered):
