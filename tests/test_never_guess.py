@@ -350,3 +350,51 @@ class TestWhichTensorIsTheReference:
         output, entries = {"aorta": self.TRUE}, {"label": self.TRUE, "pred": self.BODY}
         assert StepReader().prediction(output, entries) is None
         assert StepReader(pred_key="aorta").prediction(output, entries) is self.TRUE
+
+
+class TestToTensord:
+    """It erases the record of the transforms before it, and MONAI's older tutorials end with it."""
+
+    HALVED = tf.Spacingd(["pred", "label"], (0.25, 0.75, 2.5), mode="nearest")
+
+    def prepared(self, load, *steps, name="label.nii"):
+        case = {"pred": load(PRED, name=name), "label": load(REF, name=name)}
+        case = tf.Compose([*steps, tf.ToTensord(list(case))])(case)
+        return batch(case["pred"]), batch(case["label"])
+
+    def test_resampled_turned_and_cropped_before_it(self, load):
+        crop = tf.SpatialCropd(["pred", "label"], roi_start=(1, 1, 2), roi_end=(20, 12, 18))
+        assert scored(*self.prepared(load, self.HALVED, crop, tf.Rotate90d(["pred", "label"], 1, (0, 2)))) == RIGHT
+
+    def test_what_it_hides_is_refused(self, load):
+        with pytest.raises(InputError, match="ToTensord, which can be left out"):
+            scored(*self.prepared(load, self.HALVED, tf.Transposed(["pred", "label"], (0, 3, 2, 1))))
+        with pytest.raises(InputError, match="no voxel spacing"):
+            scored(*self.prepared(load, tf.Zoomd(["pred", "label"], 1.3, mode="nearest"), name="label.npy"))
+
+
+@pytest.mark.parametrize("step", [tf.Spacing((0.5, 0.75, 1.25), mode="nearest"), tf.Rotate90(1, (0, 2))])
+def test_the_files_spacing_is_refused_for_a_label_that_has_left_its_grid(load, step):
+    pred, ref = (batch(load(mask, step)) for mask in (PRED, REF))
+    with pytest.raises(InputError, match="Leave out spacing="):
+        scored(pred, ref, spacing=SPACING)
+    assert scored(pred, ref) == RIGHT
+
+
+def test_a_spacing_in_itks_order_is_refused_and_another_stands(load):
+    pred, ref = (batch(load(mask)) for mask in (PRED, REF))
+    with pytest.raises(InputError, match="Leave out spacing="):
+        scored(pred, ref, spacing=SPACING[::-1])
+    assert scored(pred, ref.as_tensor(), spacing=SPACING[::-1]) == (0.75, 1)
+    assert scored(pred, ref, spacing=3) == (0.75, 6)
+
+
+def test_the_advice_for_a_label_without_its_header_gives_mm(load):
+    pred, ref = batch(load(PRED)), batch(load(REF, affine=np.eye(4)))
+    with pytest.raises(InputError, match=r"as_tensor\(\)\. Give the true spacing="):
+        scored(pred, ref)
+    assert scored(pred.as_tensor(), ref, spacing=SPACING) == RIGHT
+
+
+def test_bare_volumes_of_half_the_size_are_cases():
+    assert am.dice([PRED, REF[::2, ::2, ::2]], [REF, REF[::2, ::2, ::2]]) == 0.875

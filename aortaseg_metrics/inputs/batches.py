@@ -170,5 +170,6 @@ def _case_arrays(
         if len(pairs) > 1 and predicted.ndim == ndim + 2 and len(predicted) > 1:
             refuse_levels([each for each, _ in pairs], names)
         items.append(as_batches(predicted, true, ndim, config, batched=batched, channels_first=declared.channels_first))
-    refuse_levels([predicted for predicted, _ in items], names)
+    if in_batch or pairs[0][0].ndim > ndim:  # A network's levels have an axis of cases or channels.
+        refuse_levels([predicted for predicted, _ in items], names)
     return [pair for item in items for pair in zip(*item, strict=True)]

@@ -31,6 +31,11 @@ class Step(NamedTuple):
     notes: Mapping[str, Any]
 
     @property
+    def erases(self) -> bool:
+        """`ToTensord` keeps the affine, and drops the record of the transforms before it."""
+        return self.name.startswith("ToTensor")
+
+    @property
     def source(self) -> Floats | None:
         """The affine that it was given, which `Spacing`, `Orientation` and their like record."""
         recorded = self.notes.get("src_affine", self.notes.get("original_affine"))
@@ -99,12 +104,18 @@ class History:
     original_shape: Sizes | None
     mm_per_unit: float
 
+    def original_spacing(self, ndim: int) -> tuple[float, ...] | None:
+        """The file's, in mm."""
+        if self.original_affine is None:
+            return None
+        return tuple((np.linalg.norm(self.original_affine[:3, :ndim], axis=0) * self.mm_per_unit).tolist())
+
     def may_have_begun_as_default(self, *, from_file: bool) -> bool:
         """For data without a header, which MONAI gives the identity. After rescaling, no affine can rule that out."""
         for step in self.steps:
             if step.source is not None:
                 return _has_unit_steps(step.source)
-            if _RESCALES.search(step.name):
+            if _RESCALES.search(step.name) or (from_file and step.erases):
                 return True
         return _has_unit_steps(self.affine) if self.steps or from_file else np.allclose(self.affine, np.eye(4))
 
@@ -132,6 +143,8 @@ class History:
                     return "Transposed has reordered its axes"
             elif cause := _other_shape(_shape_after(step), box.shape):
                 return cause
+            elif step.erases:
+                return self._misfit(box)
             elif (source := step.source) is not None and "lazy_affine" not in step.notes:
                 given = _Box.of(source, step.before)
                 if box.matches(given, rounded=rounded or "src_affine" in step.notes):
@@ -149,6 +162,20 @@ class History:
             return _other_shape(self.original_shape, box.shape)
         original = _Box.of(self.original_affine, self.original_shape or shape)
         return None if box.matches(original, rounded=rounded) else "its affine is for another grid"
+
+    def _misfit(self, box: _Box) -> str | None:
+        """With no record, only what resampling, turning and cropping make of the file's grid can be confirmed."""
+        if self.original_affine is None or len(self.original_shape or ()) != len(box.shape):
+            return None
+        original = _Box.of(self.original_affine, self.original_shape or box.shape)
+        if np.allclose(self.affine, self.original_affine):
+            fits = box.shape == original.shape
+        else:
+            to_file = np.linalg.pinv(original.axes)
+            steps = np.abs(to_file @ box.axes)
+            reach = np.abs(to_file @ (box.centre - original.centre)) + steps @ box.shape / 2
+            fits = (reach <= np.divide(original.shape, 2) + _ROUNDING_VOXELS * np.maximum(steps.sum(axis=1), 1)).all()
+        return None if fits else "ToTensord, which can be left out, has erased the record of how it came to this grid"
 
 
 def _other_shape(expected: Sizes | None, found: Sizes) -> str | None:

@@ -76,7 +76,10 @@ def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: 
             # After transforms, they are the likely cause, and not the files' headers.
             transformed = any(each.history and each.history.steps for each in (predicted, true))
             found = difference(own, target, ("the prediction", "the reference"))
-            raise InputError(f"{found}. {_INVERT} {IF_ALIGNED}" if transformed else f"{error} {IF_ALIGNED}") from None
+            cause = f"{found}. {_INVERT}" if transformed else error
+            # Without the prediction's affine, the distances would be in the reference's 1 mm.
+            lost = np.allclose(_steps(target), 1) and not np.allclose(_steps(own), 1) and shape == true_shape
+            raise InputError(f"{cause} {IF_ALIGNED}{' Give the true spacing= with it.' * lost}") from None
     # A placement counts its axes from the array's last.
     order = tuple(2 - place.axes[2 - axis] for axis in range(len(shape)))
     flips = tuple(2 - axis for axis in place.flips if 2 - axis < len(shape))

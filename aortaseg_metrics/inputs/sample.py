@@ -88,19 +88,25 @@ class Sample:
                 f"spacing= is {format_mm(self.spacing)} mm, but affine= has {format_mm(steps)} mm. Pass only the one "
                 "that is right."
             )
+        original = self.metadata.history and self.metadata.history.original_spacing(len(shape))
+        if steps and original and not agrees and np.allclose(sorted(original), sorted(self.spacing), rtol=1e-3):
+            raise InputError(
+                f"spacing= is {format_mm(self.spacing)} mm, the sizes in the reference's file, but along its axes as "
+                f"they are now its affine has {format_mm(steps)} mm. Leave out spacing=. If the affine is wrong, as "
+                "after permute, pass the reference as reference.as_tensor()."
+            )
         return Grid(shape, self.spacing, affine if agrees else None, axes)
 
     def _provenance(self, grid: Grid) -> dict[str, Any]:
         """For the methods paragraph: the label's file, and whether the grid is a part of it or was resampled."""
         metadata, history = self.metadata, self.metadata.history
         found: dict[str, Any] = {"file": PurePath(metadata.path).name} if metadata.path else {}
-        if history and history.steps and history.original_affine is not None and grid.affine is not None:
-            original = np.linalg.norm(history.original_affine[:3, : grid.ndim], axis=0) * history.mm_per_unit
+        if history and history.steps and grid.affine is not None and (original := history.original_spacing(grid.ndim)):
             steps = np.array(grid.array_spacing)
             if not np.allclose(np.sort(steps), np.sort(original), rtol=1e-3):
-                found["original_spacing"] = original.tolist()
+                found["original_spacing"] = list(original)
             if history.original_shape and len(history.original_shape) == grid.ndim:
-                lost = np.sort(original * history.original_shape) - np.sort(steps * grid.array_shape)
+                lost = np.sort(np.multiply(original, history.original_shape)) - np.sort(steps * grid.array_shape)
                 found["cropped"] = bool(lost.max() > 2 * max(*steps, *original))
         return found
 
