@@ -45,7 +45,7 @@ class Distances(NamedTuple):
 
     @property
     def size(self) -> float:
-        return float(self.weights.sum())
+        return float(np.add.reduce(self.weights))
 
     @property
     def total_mm(self) -> float:

@@ -23,6 +23,8 @@ MAX_LABELS = 4096
 _MAX_LABEL_VALUE = 2**53
 _SLAB_BYTES = 1 << 23
 _SMALLEST_SLAB_BYTES = 1 << 20
+# Slabs with few changes are joined, which saves calls. Joining those of noise would double their memory.
+_JOINED_CHANGES = 1 << 20
 
 
 class NotALabelError(InputError):
@@ -89,7 +91,12 @@ def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask
     found = [slab for slab in slabs if len(slab[0])]
     if not found:
         return {}
-    lowest, highest = min(int(each.min()) for _, each in found), max(int(each.max()) for _, each in found)
+    if len(found) > 1 and sum(len(positions) for positions, _ in found) < _JOINED_CHANGES:
+        positions, labels = map(np.concatenate, zip(*found, strict=True))
+        found = [(positions, labels)]
+    # Each slab ends on the background, so unsigned labels start at 0.
+    lowest = min(0 if each.dtype == np.uint8 else int(each.min()) for _, each in found)
+    highest = max(int(each.max()) for _, each in found)
     small = lowest >= 0 and highest <= MAX_LABELS
     values = np.arange(highest + 1) if small else np.unique(np.concatenate([[0], *(each for _, each in found)]))
     if len(values) > MAX_LABELS + 1:
@@ -97,15 +104,19 @@ def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask
             f"found {len(values)} different values from {lowest} to {highest}, but a label map may have at most "
             f"{MAX_LABELS} labels. Pass the segmentation, not the image."
         )
-    background = int(values.searchsorted(0))
-    starts, stops, edges = np.zeros(len(values), np.int64), np.zeros(len(values), np.int64), np.empty(0, np.int64)
-    for writing in (False, True):
-        if writing:
-            edges, starts = np.empty(stops.sum(), np.int64), stops.cumsum() - stops
-            stops = starts.copy()
+    background = 0 if small else int(values.searchsorted(0))
+    stops = np.zeros(len(values), np.int64)
+
+    def group(writing: bool, edges: Edges, starts: Edges) -> None:
         for positions, labels in found:
             slots = (labels if small else values.searchsorted(labels)).astype(np.uint16)
             _group_runs(positions, slots, background, shape[1], shape[2], writing, edges, starts, stops)
+
+    group(False, stops, stops)
+    ends = np.add.accumulate(stops)
+    edges, starts = np.empty(ends[-1], np.int64), ends - stops
+    stops[:] = starts
+    group(True, edges, starts)
     return {
         label: Mask(shape, edges[start:stop])
         for label, start, stop in zip(values.tolist(), starts.tolist(), stops.tolist(), strict=True)

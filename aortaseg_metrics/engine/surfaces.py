@@ -58,18 +58,16 @@ class Surface:
     def whole(self) -> Mask:
         return surface_of(self.mask, self.grid, self.model, self.ignored)
 
-    @property
+    @lazy
     def is_huge(self) -> bool:
         return len(self.mask.edges) > 2 * _EDGES_AT_ONCE and not self.ignored
 
     def slabs(self) -> list[slice]:
         """Spans of planes that cover it. Corners reach one plane beyond the image."""
         planes = self.mask.shape[0] + 1
-        return spans(planes, max(1, planes * _EDGES_AT_ONCE // len(self.mask.edges)) if self.is_huge else planes)
+        return spans(planes, max(1, planes * _EDGES_AT_ONCE // len(self.mask.edges)))
 
     def in_slab(self, slab: slice) -> Mask:
-        if not self.is_huge:
-            return self.whole
         around = self.mask.planes(slab.start - 1, slab.stop + 1)
         return surface_of(around, self.grid, self.model).planes(slab.start, slab.stop)
 
@@ -88,7 +86,8 @@ class Directed(NamedTuple):
 def surface_distances(prediction: Surface, reference: Surface) -> SurfaceDistances:
     sides = prediction, reference
     large = len(prediction.mask.edges) + len(reference.mask.edges) > THREADED_EDGES
-    parallel_map(lambda side: side.is_huge or side.whole, sides, worthwhile=large)
+    if large:  # Both directions need both surfaces, so these are found first.
+        parallel_map(lambda side: side.is_huge or side.whole, sides)
     forward, back = parallel_map(lambda pair: directed_distances(*pair), (sides, sides[::-1]), worthwhile=large)
     worst = forward if forward.distances.values[-1] >= back.distances.values[-1] * (1 - 1e-9) else back
     if worst.farthest is None:
@@ -114,8 +113,7 @@ def _to_points(source: Surface, points: Mask, excused: Mask | None) -> Directed:
     # Equally far points are ranked by their place in the user's array, whatever the order in memory.
     array_steps = permuted(padded_strides(permuted(grid.shape, grid.mask_axes)), grid.axes)
 
-    def measure(slab: slice) -> Directed:
-        own = source.in_slab(slab)
+    def measure(own: Mask) -> Directed:
         apart = own - points - excused if excused else own - points
         values = nearest_distances(apart, points, grid.spacing)
         farthest = tuple(_farthest(apart.runs(), values, *array_steps).tolist()) if apart else None
@@ -131,9 +129,12 @@ def _to_points(source: Surface, points: Mask, excused: Mask | None) -> Directed:
         places = [part.farthest for part in parts if part.farthest and part.distances.values[-1] >= largest]
         return Directed(distances, min(places, key=lambda place: int(np.dot(place, array_steps)), default=None))
 
+    if not source.is_huge:
+        return measure(source.whole)
     # The slabs share most of their distances, so joining a few at a time keeps the histogram small.
     slabs = source.slabs()
-    return joined([joined(parallel_map(measure, slabs[some])) for some in spans(len(slabs), 2 * MAX_THREADS)])
+    some_slabs = (slabs[some] for some in spans(len(slabs), 2 * MAX_THREADS))
+    return joined([joined(parallel_map(lambda slab: measure(source.in_slab(slab)), each)) for each in some_slabs])
 
 
 def _areas(corners: Mask, mask: Mask, grid: Grid) -> Floats:
