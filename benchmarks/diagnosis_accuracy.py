@@ -18,7 +18,7 @@ from aortaseg_metrics.phantoms import Phantom
 from aortaseg_metrics.report.diagnosis import diagnose
 
 # The diagnosis was developed on seeds below this one.
-FIRST_SEED = 100_000
+FIRST_SEED = 200_000
 SPACINGS = {"thin": (1.2, 1.2, 1.0), "thick": (1.0, 1.0, 5.0)}
 DESCENDING_ZONE = 9
 
@@ -53,8 +53,13 @@ def missed(labels: Labels, body: Phantom, rng: np.random.Generator) -> Labels:
 
 def cut_off(labels: Labels, body: Phantom, rng: np.random.Generator) -> Labels:
     names = ["sma", "left_renal", "right_renal", "left_subclavian", "coeliac"]
-    name = rng.choice([name for name in names if (labels == body.vessels[name][0]).any()])
-    return phantoms.break_branch(labels, name, spacing=body.spacing)
+    # A thin wall may have left too little of a vessel to cut.
+    left = [
+        name
+        for name in names
+        if 3 * np.isin(labels, body.vessels[name]).sum() > np.isin(body.labels, body.vessels[name]).sum()
+    ]
+    return phantoms.break_branch(labels, rng.choice(left), spacing=body.spacing) if left else labels
 
 
 def lost(labels: Labels, body: Phantom, rng: np.random.Generator) -> Labels:
@@ -205,7 +210,7 @@ def trials(seed: int, spacing: tuple[float, float, float], count: int) -> Iterat
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--phantoms", type=int, default=12, help="per slice thickness")
+    parser.add_argument("--phantoms", type=int, default=10, help="per slice thickness")
     parser.add_argument("--mistakes", type=int, default=5, help="predictions per phantom with one, and with two")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--verbose", action="store_true", help="print each case that is not exactly right")

@@ -245,6 +245,20 @@ def test_other_organs_in_two_and_three_dimensions(ndim, settings):
         assert told(rows_only(results)) or results.means["dice"] >= 0.85
 
 
+def test_an_aneurysm_that_is_drawn_too_small_on_a_plain_tube_is_a_narrowed_stretch():
+    x, y, z = 1.5 * (np.indices((44, 44, 88)) - np.reshape([21.5, 21.5, 44], (3, 1, 1, 1)))
+    prediction, reference = (np.hypot(x, y) <= 11 + (peak / 2 - 11) * np.exp(-((z / 18) ** 2)) for peak in (31, 51))
+    found = told(am.evaluate_case(prediction, reference, spacing=1.5))
+    assert list(found) == ["narrowed"]
+    assert re.search("is 3[012] mm wide where the reference has 5[012]", found["narrowed"])
+
+
+def test_a_voxel_missing_from_a_thin_tip_is_no_empty_slice():
+    reference = ball()
+    reference[20, 20, 20:36] = 1
+    assert not told(am.evaluate_case(reference * (np.arange(40) != 33), reference, spacing=1))
+
+
 def test_half_a_hippocampus_is_no_trunk_cut_short(data):
     image = nibabel.load(min(path for path in (data / "hippocampus").rglob("*.nii.gz") if "label" in str(path.parent)))
     mask = np.asarray(image.dataobj) > 0

@@ -19,8 +19,8 @@ from .cause import name_words
 _AT_ORIGIN_MM = 8.0
 # What lies within this many radii of the trunk's centreline is placed along the trunk.
 _BESIDE_TRUNK_RADII = 2.5
-# Without a named vessel, a trunk that is shorter than this many radii may be any oblong organ.
-_TUBE_RADII = 15
+# Without a named vessel, a trunk that is shorter than this may be any oblong organ, such as a hippocampus.
+_TUBE_RADII, _TUBE_MM = 8, 60
 
 
 def vessel_tree(measured: MeasuredCase) -> tuple[Tree, Course] | None:
@@ -30,7 +30,7 @@ def vessel_tree(measured: MeasuredCase) -> tuple[Tree, Course] | None:
     tree = measured.anatomy.split
     if (course := tree.course) is None:
         return None
-    is_tube = len(course.voxels) >= _TUBE_RADII * float(np.median(course.radii_mm))
+    is_tube = len(course.voxels) >= max(_TUBE_MM, _TUBE_RADII * float(np.median(course.radii_mm)))
     return (tree, course) if is_tube or any(name in VESSELS for name in tree.branches) else None
 
 

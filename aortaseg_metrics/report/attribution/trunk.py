@@ -26,7 +26,10 @@ _SHORTEST_END_MM = 10.0
 _SUBSTEPS = 4
 # An end is lost when less than this share is predicted around it. With more, one of two lumens goes on.
 _LOST_END_SHARE = 0.2
+# A gap is a missed structure when one label holds this share of it.
 _ONE_LABEL_SHARE = 0.9
+# A slice with less than this share of the average one cuts only a thin tip, which a sound wall may lose.
+_LEAST_SLICE_SHARE = 0.05
 # A radius is that of the largest ball that fits. An oval or dissected section reaches this many times as far.
 _SECTION_RADII = 2.0
 # The smallest stretch is 5 mm long and 2.5 mm deep, of which this much lies a voxel or more from the other mask.
@@ -145,10 +148,14 @@ def empty_slices(ledger: Ledger) -> Iterator[Cause]:
             chosen[run] = not held[run.start] and true[run].all()
         skipped[axis] = chosen
     axis = max(skipped, key=lambda axis: int(skipped[axis].sum()))
-    if count := int(skipped[axis].sum()):
+    count, voxels = int(skipped[axis].sum()), _in_slices(ledger.missed, axis, skipped[axis])
+    if (
+        count
+        and voxels.count / count >= _LEAST_SLICE_SHARE * whole.reference.count / whole.reference.occupied(axis).sum()
+    ):
         number = ledger.grid.axes[axis] - (3 - ledger.grid.ndim)
         evidence = f"{counted(count, 'slice')} left empty across axis {number}, from index {skipped[axis].argmax()}."
-        yield Cause("slice_breaks", evidence, ledger.claim(_in_slices(ledger.missed, axis, skipped[axis])))
+        yield Cause("slice_breaks", evidence, ledger.claim(voxels))
 
 
 def wrong_diameters(ledger: Ledger) -> Iterator[Cause]:
