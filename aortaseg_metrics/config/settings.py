@@ -107,7 +107,7 @@ class EvalConfig(BaseModel):
     branches: Annotated[
         Literal["auto", "none"] | Names | dict[Literal["components"], Names], BeforeValidator(branch_source)
     ] = "auto"
-    """Found in the reference, none, a list of structures, or `{components: [structures]}`."""
+    """`auto` to find them, `none`, a list of structures, or a mapping from `components` to such a list."""
     trunk: Names | None = None
     """The structures that make the trunk. By default it is found, or is all that is no branch."""
     branch_iou: Annotated[float, Field(gt=0, le=1)] = 0.25
