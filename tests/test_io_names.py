@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from aortaseg_metrics import InputError
+from aortaseg_metrics.io.pairing import find_masks
 
 from .test_io_support import AFFINE, blocks, cohort, dice_of, failure_of, save, score, segments
 
@@ -225,3 +226,15 @@ def test_a_folder_that_is_skipped_need_not_be_a_case(tmp_path):
         save(ref / "old" / f"{name}.nii", part(2))
     results = score(pred, ref, missing="skip")
     assert (list(results.cases.dice), results.run["missing_predictions"]) == ([0.75, 0.75], ["old"])
+
+
+@pytest.mark.parametrize(("folder", "cases"), [("oslo", ["anna", "bjorn"]), ("s1", ["s1"])])
+def test_patients_on_one_grid_are_not_joined_into_one_mask(tmp_path, folder, cases):
+    for name in ("anna", "bjorn"):
+        save(tmp_path / folder / f"{name}.nii", part(1))
+    assert list(find_masks(tmp_path / folder, ())) == cases
+
+
+def test_a_reference_may_be_one_hot(tmp_path):
+    ref = save(tmp_path / "r.nii", np.eye(3, dtype="u1")[blocks()])
+    assert dice_of(score(save(tmp_path / "p.nii", blocks(1)), ref)) == {"1": 0.75, "2": 1}

@@ -369,6 +369,8 @@ class TestToTensord:
     def test_what_it_hides_is_refused(self, load):
         with pytest.raises(InputError, match="ToTensord, which can be left out"):
             scored(*self.prepared(load, self.HALVED, tf.Transposed(["pred", "label"], (0, 3, 2, 1))))
+        with pytest.raises(InputError, match="ToTensord, which can be left out"):
+            scored(*self.prepared(load, tf.Lambdad(["pred", "label"], lambda each: each[:, ::2])))
         with pytest.raises(InputError, match="no voxel spacing"):
             scored(*self.prepared(load, tf.Zoomd(["pred", "label"], 1.3, mode="nearest"), name="label.npy"))
 

@@ -207,12 +207,6 @@ def resampled_channels(channels: Array, source: Geometry, target: Geometry) -> A
     return moved
 
 
-def count_outside(mask: Mask, source: Geometry, target: Geometry) -> int:
-    """The voxels of a mask that lie beyond the target's field of view."""
-    at = apply_affine(_mapping(source, target), mask.voxels())
-    return int(((at < -0.5) | (at > np.array(target.mask_shape) - 0.5)).any(axis=1).sum())
-
-
 def difference(first: Geometry, second: Geometry, names: tuple[str, str]) -> str:
     """The first thing in which two grids differ, in words."""
     steps = [voxel_sizes(each.affine) for each in (first, second)]

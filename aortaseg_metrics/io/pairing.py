@@ -166,7 +166,8 @@ def find_masks(path: Path, known: Collection[str]) -> dict[str, Path]:
     files = _masks_in(path) if path.is_dir() else []
     if path.is_dir() and not any(_is_structure(file, known) for file in files):
         first, *others = files or [path]
-        if _are_numbered([name_of(file) for file in files]) or not others or not _share_a_grid(first, others):
+        named_as_case = _are_numbered([name_of(path)]) and not _are_numbered([name_of(file) for file in files])
+        if not (named_as_case and others and _share_a_grid(first, others)):
             cases = find_cases(path, known)
             refuse_doubtful_folders({name: [each] for name, each in cases.items()}, known, path)
             return cases
