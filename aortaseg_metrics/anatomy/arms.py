@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .contacts import AHEAD_COSINE, LIKE_SHARE, PASSING_COSINE
+from .contacts import AHEAD_COSINE, LIKE_SHARE, NECK_SHARE, PASSING_COSINE
 from .graph import Floats, norms, units
 from .rooted import Nodes, Rooted
 
@@ -25,6 +25,10 @@ _TUBE_SHARE = 0.34
 _WAIST, _WAIST_AT_RIM = 0.9, 0.6
 _RIM_SHARE = 0.4
 _RADIUS_ERROR_MM = 1.0
+# A rim passes for a tube over no more than this share of the trunk's radius.
+_LONGEST_RIM = 0.9
+# A long stub with so narrow a waist is a vessel, even where its neighbours hide that it is a tube.
+_CLEAR_WAIST = 0.7
 # Two vessels that start side by side share a centreline for at most this many of its radii.
 _LONGEST_STEM_RADII = 2.0
 _ROUGH_WALL_MM = 2.5
@@ -93,7 +97,7 @@ class Trunk:
 
 def arms_on(trunk: Trunk, firsts: Nodes) -> list[Arm]:
     """The vessels in the parts of the tree that come out of the wall at `firsts`."""
-    return _without_passers(trunk.tree, [arm for first in firsts.tolist() for arm in _arms_from(trunk, first)])
+    return _without_passers(trunk, [arm for first in firsts.tolist() for arm in _arms_from(trunk, first)])
 
 
 def _arms_from(trunk: Trunk, first: int, climbed: float = 0.0) -> list[Arm]:
@@ -125,7 +129,7 @@ def _has_own_origin(trunk: Trunk, fork: int, climb: float) -> bool:
     tree = trunk.tree
     radius = tree.radii[tree.parents[fork]]
     if climb > _LONGEST_STEM_RADII * radius:
-        return False
+        return climb <= _CONTACT_RADII * radius and _is_reached_backwards(trunk, fork)
     # Where it comes clear of the stem it still stands on the wall, or else the stem is the rest of the trunk.
     clear = tree.node_after(fork, radius / 2)
     start = slice(clear, tree.node_after(clear, radius) + 1)
@@ -133,6 +137,20 @@ def _has_own_origin(trunk: Trunk, fork: int, climb: float) -> bool:
     # A limb that runs along the wall, and does not rise, may be a rough wall's height above it.
     gaps = heights - tree.radii[start] - _ROUGH_WALL_MM * (heights <= trunk.heights[tree.parents[fork]])
     return bool(gaps.min() <= 0 or (climb <= radius and trunk.is_at_end(fork)))
+
+
+def _is_reached_backwards(trunk: Trunk, fork: int) -> bool:
+    """Whether a limb leads through a neck straight back to the wall, and only there turns into a vessel."""
+    tree, joint = trunk.tree, trunk.tree.parents[fork]
+    reach = _CONTACT_RADII * tree.radii[joint]
+    near = slice(fork, tree.node_after(fork, reach) + 1)
+    lowest = fork + int(trunk.heights[near].argmin())
+    radius = np.median(tree.radii[lowest : tree.node_after(lowest, reach) + 1])
+    return bool(
+        trunk.heights[lowest] <= min(radius + _ROUGH_WALL_MM, trunk.heights[joint] - radius)
+        and tree.radii[fork : lowest + 1].min() <= NECK_SHARE * radius
+        and tree.along[tree.tips[fork]] - tree.along[lowest] >= _SURE_REACH_MM * trunk.scale
+    )
 
 
 def _is_vessel(trunk: Trunk, stem: slice, radius: float) -> bool:
@@ -148,8 +166,11 @@ def _is_vessel(trunk: Trunk, stem: slice, radius: float) -> bool:
         return False
     if reach >= max(_SURE_REACH_MM * trunk.scale, tree.radii[trunk.path[place]]) + 2 * radius:
         return True
-    waist = _WAIST_AT_RIM if trunk.is_at_end(stem.start) and width < _RIM_SHARE else _WAIST
-    return bool(tree.is_tube[stem].mean() >= _TUBE_SHARE and _waist(trunk, stem) <= waist)
+    tube_mm = tree.steps(np.r_[stem]) @ tree.is_tube[stem]
+    may_be_rim = trunk.is_at_end(stem.start) and width < _RIM_SHARE and tube_mm < _LONGEST_RIM * trunk.gauges[place]
+    if tree.is_tube[stem].mean() < _TUBE_SHARE:
+        return reach >= _SURE_REACH_MM * trunk.scale and _waist(trunk, stem) <= _CLEAR_WAIST
+    return _waist(trunk, stem) <= (_WAIST_AT_RIM if may_be_rim else _WAIST)
 
 
 def _waist(trunk: Trunk, stem: slice) -> float:
@@ -167,12 +188,12 @@ def _waist(trunk: Trunk, stem: slice) -> float:
     return float(((radii + _RADIUS_ERROR_MM) / (cone + _RADIUS_ERROR_MM)).min())
 
 
-def _without_passers(tree: Rooted, arms: list[Arm]) -> list[Arm]:
+def _without_passers(trunk: Trunk, arms: list[Arm]) -> list[Arm]:
     """Put together a vessel that lies against the trunk, and so seems to leave it several times.
 
     Either an arm starts just ahead of the vessel's tip, or two leave back to back and one of them meets that tip.
     """
-    firsts = np.array([arm.first for arm in arms], dtype=np.intp)
+    tree, firsts = trunk.tree, np.array([arm.first for arm in arms], dtype=np.intp)
     radii = np.array([arm.radius for arm in arms])
     starts, ends = tree.points[firsts], tree.points[tree.tips[firsts]]
     ways = units(tree.points[[tree.node_after(arm.first, _CONTACT_RADII * arm.radius) for arm in arms]] - starts)
@@ -182,6 +203,9 @@ def _without_passers(tree: Rooted, arms: list[Arm]) -> list[Arm]:
     passes = (np.linalg.norm(starts[:, None] - starts, axis=2) <= _CONTACT_RADII * radii) & (
         ways @ ways.T < PASSING_COSINE
     )
+    sides = units(starts - trunk.points[trunk.places[firsts]])
+    passes &= sides @ sides.T >= AHEAD_COSINE
+    meets &= ways @ ways.T < 0
     leads = is_like & (np.linalg.norm(starts - ends[:, None], axis=2) <= reaches) & (ways @ ways.T >= AHEAD_COSINE)
     leads &= np.einsum("abi,ai->ab", units(starts - ends[:, None]), units(ends - starts)) >= AHEAD_COSINE
 

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from .graph import norms, units
+from .graph import Floats, norms, units
 from .pose import nearest_balls
-from .rooted import Rooted, Skeleton, hang_from
+from .rooted import Nodes, Rooted, Skeleton, hang_from
 
 # A contact is a neck of at most this share of the vessel's radius, within this many radii of its centreline.
-_NECK_SHARE = 0.85
+NECK_SHARE = 0.85
 _NECK_RADII = 2.5
 # A vessel that passes by goes on both ways, at over 105° to each other. Its direction is taken over this many radii.
 PASSING_COSINE = -0.25
-_DIRECTION_RADII = 4.0
-# Its radius on either side, at its start and in what feeds it is at least this share of its widest.
+_DIRECTION_RADII = 5.0
+# Two stretches can be one vessel if the thinner has this share of the other's radius.
 LIKE_SHARE = 0.55
 # An end points at what lies within 60° of straight ahead.
 AHEAD_COSINE = 0.5
+# Two vessels that cross are fused for at most this many radii of the thinner.
+_CROSSING_RADII = 6.0
 _MOST_CONTACTS = 8
 
 
@@ -27,46 +30,78 @@ def without_contacts(skeleton: Skeleton, root: int, gap_mm: float) -> Skeleton:
     """Undo each side-on link to a vessel that also has an end which runs into another, `gap_mm` away at most."""
     for _ in range(_MOST_CONTACTS):
         tree = Rooted.of(skeleton, root)
-        repairs = (_repair(tree, int(other), gap_mm) for other in tree.lesser_children())
+        limbs = [limb for limb in tree.lesser_children().tolist() if tree.is_tube[tree.onward(limb)].any()]
+        repairs = (find(tree, limb, gap_mm) for find in (_at_neck, _at_crossing) for limb in limbs)
         if (repair := next(filter(None, repairs), None)) is None:
             break
-        neck, tip, target = tree.numbers[list(repair)].tolist()
-        parents = skeleton.parents.copy()
-        parents[neck] = -1
-        hang_from(parents, tip, target)
+        parents, numbers = skeleton.parents.copy(), tree.numbers
+        parents[numbers[repair.sequels]] = numbers[repair.cut]
+        parents[numbers[repair.cut]] = -1
+        hang_from(parents, int(numbers[repair.start]), int(numbers[repair.target]))
         skeleton = replace(skeleton, parents=parents)
     return skeleton
 
 
-def _repair(tree: Rooted, other: int, gap_mm: float) -> tuple[int, int, int] | None:
-    """If the fork at which `other` starts is a contact: its neck, the vessel's true start, and what that joins."""
-    fork = int(tree.parents[other])
-    limbs = [tree.onward(other), tree.onward(fork + 1)]
-    if not all(tree.is_tube[limb].any() for limb in limbs) or 2 * tree.bulk[fork] > tree.bulk[0]:
-        return None
-    radius = float(tree.radii[fork])
-    reach = _DIRECTION_RADII * radius
-    ways = units(tree.points[[tree.node_after(limb.start, reach) for limb in limbs]] - tree.points[fork])
-    before = tree.path_to(fork)
-    before = before[tree.along[before] >= tree.along[fork] - _NECK_RADII * radius]
-    neck = int(before[tree.radii[before].argmin()])
-    widths = [float(np.median(tree.radii[limb.start : tree.node_after(limb.start, reach) + 1])) for limb in limbs]
-    radius = max(radius, min(widths))
-    is_passing = ways[0] @ ways[1] <= PASSING_COSINE and min(widths) >= LIKE_SHARE * max(widths)
-    if not is_passing or tree.radii[neck] > _NECK_SHARE * radius or neck == 0:
-        return None
+class _Repair(NamedTuple):
+    """Cut a vessel from its parent at one node, hang its true start from the target, and give it the sequels."""
 
-    beyond = np.arange(fork, tree.stops[fork])
+    cut: int
+    start: int
+    target: int
+    sequels: list[int]
+
+
+def _course_of(tree: Rooted, first: int) -> tuple[Floats, float]:
+    """The direction and the radius of the way onward from a node."""
+    last = tree.node_after(first, _DIRECTION_RADII * tree.radii[tree.parents[first]])
+    radii = np.sort(tree.radii[first : last + 1])
+    return units(tree.points[last] - tree.points[tree.parents[first]]), float(radii[len(radii) // 2])
+
+
+def _are_alike(one: float, other: float) -> bool:
+    return min(one, other) >= LIKE_SHARE * max(one, other)
+
+
+def _at_neck(tree: Rooted, limb: int, gap_mm: float) -> _Repair | None:
+    """A vessel that passes by is reached through a neck, and goes on both ways from there."""
+    fork = int(tree.parents[limb])
+    (way, radius), (other_way, other_radius) = _course_of(tree, limb), _course_of(tree, fork + 1)
+    if way @ other_way > PASSING_COSINE or not _are_alike(radius, other_radius) or 2 * tree.bulk[fork] > tree.bulk[0]:
+        return None
+    before = tree.path_to(fork)[1:]
+    before = before[tree.along[before] >= tree.along[fork] - _NECK_RADII * tree.radii[fork]]
+    neck, radius = int(before[tree.radii[before].argmin()]), min(radius, other_radius)
+    if tree.radii[neck] > NECK_SHARE * radius:
+        return None
+    link = _true_start(tree, neck, np.r_[0:neck, tree.stops[neck] : len(tree.radii)], radius, gap_mm)
+    return _Repair(neck, *link, []) if link else None
+
+
+def _at_crossing(tree: Rooted, limb: int, gap_mm: float) -> _Repair | None:
+    """Where two vessels fuse, one limb runs against the flow and meets a tip. It goes on in limbs like itself."""
+    fork, (way, radius) = int(tree.parents[limb]), _course_of(tree, limb)
+    if way @ _course_of(tree, fork + 1)[0] > PASSING_COSINE or 2 * tree.bulk[limb] > tree.bulk[0]:
+        return None
+    others = tree.lesser_children()
+    near = others[(norms(tree.points[others] - tree.points[fork]) <= _CROSSING_RADII * radius) & (others != limb)]
+    near = near[(near < limb) | (near >= tree.stops[limb])].tolist()
+    courses = {first: _course_of(tree, first) for first in near}
+    sequels = [first for first, (own, width) in courses.items() if own @ way < -AHEAD_COSINE and _are_alike(width, radius)]
+    is_tip = (tree.tips == np.arange(len(tree.tips))) & ~tree.beyond_any([limb, *sequels])
+    link = _true_start(tree, limb, np.flatnonzero(is_tip), radius, gap_mm) if is_tip.any() else None
+    return _Repair(limb, *link, sequels) if link and _are_alike(tree.radii[link[1]], radius) else None
+
+
+def _true_start(tree: Rooted, first: int, among: Nodes, radius: float, gap_mm: float) -> tuple[int, int] | None:
+    """The tip beyond `first` that points most closely at one of the nodes `among`, and that node."""
+    beyond = np.arange(first, tree.stops[first])
     tips = beyond[tree.tips[beyond] == beyond]
-    rest = np.r_[0:neck, tree.stops[neck] : len(tree.radii)]
-    nearest, heights = nearest_balls(tree.points[tips], tree.points[rest], tree.radii[rest])
-    targets, gaps = rest[nearest], heights - tree.radii[tips]
+    nearest, heights = nearest_balls(tree.points[tips], tree.points[among], tree.radii[among])
+    targets, gaps = among[nearest], heights - tree.radii[tips]
     behind = tree.parents[tree.parents[tree.parents[tips]]]
     cosines = (units(tree.points[tips] - tree.points[behind]) * units(tree.points[targets] - tree.points[tips])).sum(1)
     is_start = (gaps <= gap_mm) & (cosines >= AHEAD_COSINE) & tree.is_tube[behind]
-    is_start &= norms(tree.points[tips] - tree.points[neck]) > 2 * radius
-    is_start &= np.minimum(tree.radii[targets], tree.radii[behind]) >= LIKE_SHARE * min(widths)
-    if not is_start.any():
-        return None
+    is_start &= norms(tree.points[tips] - tree.points[first]) > 2 * radius
+    is_start &= np.minimum(tree.radii[targets], tree.radii[behind]) >= LIKE_SHARE * radius
     best = int(np.where(is_start, gaps, np.inf).argmin())
-    return neck, int(tips[best]), int(targets[best])
+    return (int(tips[best]), int(targets[best])) if is_start[best] else None

@@ -11,8 +11,9 @@ from .graph import Flags, Floats, arc_lengths_of
 from .pose import nearest_balls
 from .rooted import AORTA_RADIUS_MM, Nodes, Rooted
 
-# The median radius along an adult's aorta is at least this. Lengths shrink with a smaller one, as in a child.
+# An adult's aorta has this median radius and this length. The priors shrink for one that is both thinner and shorter.
 _ADULT_CALIBRE_MM = 10.0
+_ADULT_LENGTH_MM = 530.0
 # The trunk's usual radius is taken over this many radii each way, which spans an aneurysm, and is at most this.
 _GAUGE_RADII = 5.0
 _WIDEST_GAUGE_MM = 15.5
@@ -55,7 +56,7 @@ class Division:
             arm = self.arms[index]
             foot = tree.path_to(arm.first)[:-1]
             is_own = ((foot[:, None] <= tips) & (tips < tree.stops[foot, None])).sum(axis=1) == 1
-            is_own &= ~np.isin(foot, self.wall) & (tree.radii[foot] <= _FOOT_RADII * arm.radius)
+            is_own &= ~np.isin(foot, self.trunk.path) & (tree.radii[foot] <= _FOOT_RADII * arm.radius)
             is_own &= tree.along[arm.first] - tree.along[foot] <= 2 * _FOOT_RADII * arm.radius
             first = foot[-count] if (count := int(is_own[::-1].argmin())) else arm.first
             for node in (first, *arm.sequels):
@@ -95,7 +96,7 @@ def division_along(tree: Rooted, path: Nodes, heights: Floats | None = None) -> 
         to_more = nearest_balls(tree.points[aside], tree.points[more], tree.radii[more])[1]
         heights[aside] = np.minimum(above[aside], to_more)
 
-    scale = min(calibre / _ADULT_CALIBRE_MM, 1.0)
+    scale = min(max(calibre / _ADULT_CALIBRE_MM, along[-1] / _ADULT_LENGTH_MM), 1.0)
     trunk = Trunk(tree, path, along, np.minimum(gauges, _WIDEST_GAUGE_MM), scale, places, heights)
     outside = tree.beyond_any(np.flatnonzero((heights > 0) & ~on_path))
     arms = arms_on(trunk, np.flatnonzero(outside & ~outside[tree.parents]))

@@ -18,6 +18,8 @@ _FLAP_MM = 3.0
 # It spans at least an iliac artery, and filling it makes room for balls this many times as large.
 _NARROWEST_FLAP_MM = 6.0
 _FLAP_GAIN = 1.12
+# The wider lumen is at least this wide, unlike the twigs of a tangle, which closing also turns into a solid.
+_THINNEST_LUMEN_MM = 4.6
 # The middles of two vessels that touch lie within this many radii and a flap of the ball between them.
 _AROUND_RADII = 1.5
 # In the middle of a vessel the depth changes by less than this, in mm per mm.
@@ -111,7 +113,7 @@ def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
     lumens, widths = _middles(mask, near & mask, block, spacing)
     before = np.zeros(len(radii))
     _widest_around(centres, _AROUND_RADII * radii + _FLAP_MM, lumens, widths, before)
-    larger = radii >= np.maximum(_FLAP_GAIN * before, _NARROWEST_FLAP_MM / 2)
+    larger = (radii >= np.maximum(_FLAP_GAIN * before, _NARROWEST_FLAP_MM / 2)) & (2 * before >= _THINNEST_LUMEN_MM)
     flaps = inside_balls(solid - mask, voxel_mm, centres[larger], radii[larger])
     # A flap goes on as far as its sheet does, also past a fork, where wider lumens hide the gain.
     voxels = gaps.voxels()[deep]

@@ -27,8 +27,9 @@ class Territories(NamedTuple):
 def territories_of(mask: Mask, known: Mask | None, lumen: Lumen, skeleton: Skeleton, division: Division) -> Territories:
     """Divide `mask`. A `known` trunk stays as it is."""
     tree, voxel_mm, of_nodes = division.trunk.tree, lumen.voxel_mm, division.owners()
+    wall = division.wall[of_nodes[division.wall] < 0]
     # A voxel more takes in the skin of the wall, which would else hang on the nearest branch as a skirt.
-    body = known or inside_balls(mask, voxel_mm, tree.points[division.wall], tree.radii[division.wall] + voxel_mm.min())
+    body = known or inside_balls(mask, voxel_mm, tree.points[wall], tree.radii[wall] + voxel_mm.min())
     rest = mask - body
     voxels, nodes = rest.voxels(), np.flatnonzero(of_nodes >= 0)
     labels = np.full(len(skeleton.radii) + 1, _NO_ONE)
