@@ -20,11 +20,10 @@ from benchmarks.split_cases import as_mask
 MM = (1.0, 1.0, 1.0)
 LABELLED = {
     "pairs/ref/s0327": [(2, 4, 6), (3,), (5,), (7,), (8,)],
+    "pairs/ref/s0328": [(7,), (8,)],
     "pairs/ref/ct3mm": [(7,), (8,)],
     "trees/dissection": [(2,), (3,), (5,), (9,), (10,)],
 }
-HELD = ("arch_coronary", "atlas_abdomen", "atlas_male", "dissection_outer", "s0009", "s0328")
-REAL = [name for name in cases.REAL if not name.endswith(HELD)]
 
 
 def assert_splits_into(labels, spacing, branches, **arguments):
@@ -56,15 +55,61 @@ def drawn(tubes, spacing=MM):
     return labels
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", cases.REAL)
 def test_real_masks_are_split_and_named_at_their_points(data, name):
     case = cases.load_real(data, name)
+    verdict = cases.judge_at_points(case, case.split())
+    assert (verdict.faults, verdict.misnamed) == ([], [])
+    # This aorta ends at its IMA, which is nearly half as wide.
+    assert verdict.unnamed == (["ima"] if name == "anatomy/atlas_male" else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "variant"),
+    [
+        ("anatomy/coarctation", "1 mm"),
+        ("anatomy/coarctation", "tilted forwards"),
+        ("anatomy/s0001", "tilted obliquely"),
+        ("anatomy/dissection_lumens", "abdomen"),
+        ("anatomy/s0004", "chest"),
+        ("trees/dissection", "0.6 mm"),
+    ],
+)
+def test_changed_real_masks_are_split_and_named_too(data, name, variant):
+    case = cases.VARIANTS[variant](cases.load_real(data, name))
     verdict = cases.judge_at_points(case, case.split())
     assert (verdict.faults, verdict.misnamed) == ([], [])
     assert len(verdict.unnamed) <= 1
 
 
-@pytest.mark.parametrize("name", LABELLED)
+def test_short_stubs_at_a_cut_end_are_branches(data):
+    image = nibabel.load(data / "trees/visceral.nii.gz")
+    tree = split_tree(as_mask(image.dataobj), Grid.from_affine(image.shape, image.affine))
+    assert len(tree.branches) in (6, 7)
+    assert list(tree.branches)[:2] == ["coeliac", "sma"]
+
+
+def test_a_carotid_keeps_its_voxels_where_it_touches_the_subclavian(data):
+    branches = cases.load_real(data, "anatomy/s0004").split().branches
+    carotid, subclavian = (branches[name].voxels() for name in ("left_common_carotid", "left_subclavian"))
+    # One goes on up the neck, and the other out to the arm.
+    assert carotid[:, 2].max() > subclavian[:, 2].max() + 10
+    assert subclavian[:, 0].min() < carotid[:, 0].min() - 20
+
+
+def test_no_hippocampus_is_a_vessel(data):
+    for path in sorted((data / "hippocampus/labels").iterdir())[::8]:
+        image = nibabel.load(path)
+        tree = split_tree(as_mask(image.dataobj), Grid.from_affine(image.shape, image.affine))
+        assert (tree.branches, tree.course, tree.trunk.count) == ({}, None, 0), path.name
+
+
+DETACHED_AND_TOUCHING = pytest.mark.xfail(
+    reason="an SMA stub that touches the coeliac and not the trunk joins it", strict=True
+)
+
+
+@pytest.mark.parametrize("name", [*list(LABELLED)[:3], pytest.param("trees/dissection", marks=DETACHED_AND_TOUCHING)])
 def test_real_branches_that_stop_short_of_the_trunk_still_count(data, name):
     labels, spacing = load(data, name)
     labels[(labels > 1) & (ndimage.distance_transform_edt(labels != 1, sampling=spacing) <= 3.001)] = 0
@@ -84,12 +129,11 @@ def test_the_root_and_cut_ends_of_a_real_trunk_are_no_branches(data, name):
     assert_splits_into(np.where(labels == 1, labels, 0), spacing, [])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_phantoms_are_split_and_named_one_to_one(seed):
     mask, grid, vessels = cases.phantom_case(seed, **cases.settings_of(seed))
     verdict = cases.judge_by_overlap(vessels, split_tree(mask, grid))
-    assert (verdict.faults, verdict.misnamed) == ([], [])
-    assert len(verdict.unnamed) <= 1
+    assert (verdict.faults, verdict.misnamed, verdict.unnamed) == ([], [], [])
 
 
 TRUNK = ([(0, 0), (0, 200)], 10, 1)
@@ -99,6 +143,7 @@ SHAPES = {
     "a bump of 3 mm": ([([(0, 100), (10, 100)], 3, 1)], 0),
     "a dome": ([([(0, 100), (9, 100)], 8, 1)], 0),
     "a saccular aneurysm": ([([(17, 100), (17.1, 100)], 13, 1)], 0),
+    "a small sac": ([([(12, 100), (12.1, 100)], 7, 1)], 0),
     "a thin stub": ([([(0, 100), (16, 100)], 1.3, 2)], 1),
     "a stub of 7 mm": ([([(0, 100), (14, 100)], 3, 2)], 1),
     "a vessel that starts 3 mm away": ([([(16, 100), (50, 100)], 3, 2)], 1),

@@ -27,10 +27,15 @@ _RIM_SHARE = 0.4
 _RADIUS_ERROR_MM = 1.0
 # A rim passes for a tube over no more than this share of the trunk's radius.
 _LONGEST_RIM = 0.9
+# A thin stub within 57° of straight on from the trunk's end may be a horn of its rim, however long.
+# So its waist must be narrower still.
+_HORN_COSINE, _WAIST_OF_HORN = 0.55, 0.5
 # A long stub with so narrow a waist is a vessel, even where its neighbours hide that it is a tube.
 _CLEAR_WAIST = 0.7
-# Two vessels that start side by side share a centreline for at most this many of its radii.
-_LONGEST_STEM_RADII = 2.0
+# Two vessels that start side by side share a centreline for at most this many of its radii, and a true stem is longer
+# than this many.
+_LONGEST_STEM_RADII, _SHORTEST_STEM_RADII = 2.0, 0.33
+# The wall may lie this far outside the trunk's balls.
 _ROUGH_WALL_MM = 2.5
 # What is thinner than this share of a stem is a twig of it.
 _TWIG_SHARE = 0.35
@@ -111,10 +116,12 @@ def _arms_from(trunk: Trunk, first: int, climbed: float = 0.0) -> list[Arm]:
     if not _is_vessel(trunk, stem, radius):
         return [arm for fork in forks for arm in _arms_from(trunk, fork)]
 
-    arms, start = [], first
+    arms: list[Arm] = []
+    start = first
+    gap = 0.0 if climbed else max(float(trunk.heights[first] - tree.radii[first]), 0.0)
     for fork in forks:
         climb = float(climbs[tree.parents[fork] - first])
-        others = _arms_from(trunk, fork, climb) if _has_own_origin(trunk, fork, climb) else []
+        others = _arms_from(trunk, fork, climb) if _has_own_origin(trunk, fork, radius, climb, gap) else []
         if any(arm.radius >= _TWIG_SHARE * radius for arm in others):
             arms, start = arms + others, max(start, int(tree.parents[fork]))
     opening = max(start, tree.node_after(first, radius))
@@ -124,10 +131,14 @@ def _arms_from(trunk: Trunk, first: int, climbed: float = 0.0) -> list[Arm]:
     return [*arms, Arm(first, origin, radius, side, aim, float(climbs[-1] + tree.radii[stem][-1]))]
 
 
-def _has_own_origin(trunk: Trunk, fork: int, climb: float) -> bool:
-    """Whether a limb that leaves a stem so far from the wall is a vessel that starts beside the other."""
+def _has_own_origin(trunk: Trunk, fork: int, radius: float, climb: float, gap: float) -> bool:
+    """Whether a limb that leaves a stem after a climb is a vessel that starts beside it. Both may start after a gap."""
     tree = trunk.tree
-    radius = tree.radii[tree.parents[fork]]
+    radius = max(radius, tree.radii[tree.parents[fork]])
+    if climb <= _SHORTEST_STEM_RADII * radius:
+        return True
+    if trunk.is_at_end(fork) and _hangs_by_thread(trunk, fork, radius, climb):
+        return True
     if climb > _LONGEST_STEM_RADII * radius:
         return climb <= _CONTACT_RADII * radius and _is_reached_backwards(trunk, fork)
     # Where it comes clear of the stem it still stands on the wall, or else the stem is the rest of the trunk.
@@ -136,7 +147,15 @@ def _has_own_origin(trunk: Trunk, fork: int, climb: float) -> bool:
     heights = trunk.heights[start]
     # A limb that runs along the wall, and does not rise, may be a rough wall's height above it.
     gaps = heights - tree.radii[start] - _ROUGH_WALL_MM * (heights <= trunk.heights[tree.parents[fork]])
-    return bool(gaps.min() <= 0 or (climb <= radius and trunk.is_at_end(fork)))
+    return bool(gaps.min() <= 2 * gap or (trunk.is_at_end(fork) and climb <= tree.radii[tree.parents[fork]]))
+
+
+def _hangs_by_thread(trunk: Trunk, fork: int, radius: float, climb: float) -> bool:
+    """Whether the stem before a fork is a mere bridge, as where two iliacs touch and stop short of the trunk."""
+    radii = trunk.tree.radii[trunk.tree.path_to(fork)[:-1]]
+    is_wide = radius >= _RIM_SHARE * trunk.gauges[trunk.places[fork]]
+    near = radii[trunk.heights[trunk.tree.path_to(fork)[:-1]] > 0]
+    return bool(is_wide and climb <= _CONTACT_RADII * radius and near.min(initial=np.inf) < LIKE_SHARE * radius)
 
 
 def _is_reached_backwards(trunk: Trunk, fork: int) -> bool:
@@ -166,11 +185,18 @@ def _is_vessel(trunk: Trunk, stem: slice, radius: float) -> bool:
         return False
     if reach >= max(_SURE_REACH_MM * trunk.scale, tree.radii[trunk.path[place]]) + 2 * radius:
         return True
-    tube_mm = tree.steps(np.r_[stem]) @ tree.is_tube[stem]
-    may_be_rim = trunk.is_at_end(stem.start) and width < _RIM_SHARE and tube_mm < _LONGEST_RIM * trunk.gauges[place]
     if tree.is_tube[stem].mean() < _TUBE_SHARE:
         return reach >= _SURE_REACH_MM * trunk.scale and _waist(trunk, stem) <= _CLEAR_WAIST
-    return _waist(trunk, stem) <= (_WAIST_AT_RIM if may_be_rim else _WAIST)
+    if not trunk.is_at_end(stem.start) or width >= _RIM_SHARE:
+        return _waist(trunk, stem) <= _WAIST
+    # Where a label stops at a fork it leaves horns, which point straight on.
+    inwards = np.copysign(_LONGEST_STEM_RADII * trunk.gauges[place], trunk.along[-1] / 2 - trunk.along[place])
+    inner = trunk.path[np.abs(trunk.along - trunk.along[place] - inwards).argmin()]
+    onward, own = units(tree.points[[trunk.path[place], stem.stop - 1]] - tree.points[[inner, trunk.path[place]]])
+    is_short = tree.steps(np.r_[stem]) @ tree.is_tube[stem] < _LONGEST_RIM * trunk.gauges[place]
+    return _waist(trunk, stem) <= (
+        _WAIST_OF_HORN if onward @ own >= _HORN_COSINE else _WAIST_AT_RIM if is_short else _WAIST
+    )
 
 
 def _waist(trunk: Trunk, stem: slice) -> float:
@@ -205,7 +231,8 @@ def _without_passers(trunk: Trunk, arms: list[Arm]) -> list[Arm]:
     )
     sides = units(starts - trunk.points[trunk.places[firsts]])
     passes &= sides @ sides.T >= AHEAD_COSINE
-    meets &= ways @ ways.T < 0
+    points = units(ends - tree.points[tree.parents[tree.parents[tree.tips[firsts]]]])
+    meets &= points @ points.T < 0
     leads = is_like & (np.linalg.norm(starts - ends[:, None], axis=2) <= reaches) & (ways @ ways.T >= AHEAD_COSINE)
     leads &= np.einsum("abi,ai->ab", units(starts - ends[:, None]), units(ends - starts)) >= AHEAD_COSINE
 
@@ -213,7 +240,10 @@ def _without_passers(trunk: Trunk, arms: list[Arm]) -> list[Arm]:
     links = [(own, onward) for own, onward in np.argwhere(leads).tolist()]
     for back, onward in np.argwhere(passes).tolist():
         links += [
-            (own, part) for own in np.flatnonzero(meets[back]) if own not in (back, onward) for part in (back, onward)
+            (own, part)
+            for own in np.flatnonzero(meets[back]).tolist()
+            if own not in (back, onward)
+            for part in (back, onward)
         ]
     links += _doubles(tree, firsts, starts, radii)
     for own, part in links:

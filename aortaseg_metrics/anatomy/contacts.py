@@ -23,6 +23,10 @@ LIKE_SHARE = 0.55
 AHEAD_COSINE = 0.5
 # Two vessels that cross are fused for at most this many radii of the thinner.
 _CROSSING_RADII = 6.0
+# A longer limb that meets a tip is a vessel in a true loop, such as the circle of Willis.
+_LONGEST_REMNANT_RADII = 20.0
+# What is over this many times as wide is the trunk, whose passers-by are found once its wall is known.
+_WIDEST_HOST = 2.5
 _MOST_CONTACTS = 8
 
 
@@ -66,7 +70,7 @@ def _at_neck(tree: Rooted, limb: int, gap_mm: float) -> _Repair | None:
     """A vessel that passes by is reached through a neck, and goes on both ways from there."""
     fork = int(tree.parents[limb])
     (way, radius), (other_way, other_radius) = _course_of(tree, limb), _course_of(tree, fork + 1)
-    if way @ other_way > PASSING_COSINE or not _are_alike(radius, other_radius) or 2 * tree.bulk[fork] > tree.bulk[0]:
+    if way @ other_way > PASSING_COSINE or 2 * tree.bulk[fork] > tree.bulk[0]:
         return None
     before = tree.path_to(fork)[1:]
     before = before[tree.along[before] >= tree.along[fork] - _NECK_RADII * tree.radii[fork]]
@@ -80,16 +84,28 @@ def _at_neck(tree: Rooted, limb: int, gap_mm: float) -> _Repair | None:
 def _at_crossing(tree: Rooted, limb: int, gap_mm: float) -> _Repair | None:
     """Where two vessels fuse, one limb runs against the flow and meets a tip. It goes on in limbs like itself."""
     fork, (way, radius) = int(tree.parents[limb]), _course_of(tree, limb)
-    if way @ _course_of(tree, fork + 1)[0] > PASSING_COSINE or 2 * tree.bulk[limb] > tree.bulk[0]:
+    is_short = tree.along[tree.tips[limb]] - tree.along[fork] <= _LONGEST_REMNANT_RADII * radius
+    if not is_short or tree.radii[fork] > _WIDEST_HOST * radius or way @ _course_of(tree, fork + 1)[0] > PASSING_COSINE:
         return None
     others = tree.lesser_children()
     near = others[(norms(tree.points[others] - tree.points[fork]) <= _CROSSING_RADII * radius) & (others != limb)]
     near = near[(near < limb) | (near >= tree.stops[limb])].tolist()
     courses = {first: _course_of(tree, first) for first in near}
-    sequels = [first for first, (own, width) in courses.items() if own @ way < -AHEAD_COSINE and _are_alike(width, radius)]
+    sequels = [
+        first for first, (own, width) in courses.items() if own @ way < -AHEAD_COSINE and _are_alike(width, radius)
+    ]
     is_tip = (tree.tips == np.arange(len(tree.tips))) & ~tree.beyond_any([limb, *sequels])
     link = _true_start(tree, limb, np.flatnonzero(is_tip), radius, gap_mm) if is_tip.any() else None
-    return _Repair(limb, *link, sequels) if link and _are_alike(tree.radii[link[1]], radius) else None
+    if not link or not _are_alike(tree.calibres[tree.parents[link[1]]], radius):
+        return None
+    # The two tips meet head on, unlike those of two vessels that end side by side.
+    path = tree.path_to(link[1])
+    behind = path[np.searchsorted(tree.along[path], tree.along[link[1]] - _DIRECTION_RADII * radius)]
+    return (
+        _Repair(limb, *link, sequels)
+        if units(tree.points[link[1]] - tree.points[behind]) @ way < PASSING_COSINE
+        else None
+    )
 
 
 def _true_start(tree: Rooted, first: int, among: Nodes, radius: float, gap_mm: float) -> tuple[int, int] | None:
@@ -102,6 +118,6 @@ def _true_start(tree: Rooted, first: int, among: Nodes, radius: float, gap_mm: f
     cosines = (units(tree.points[tips] - tree.points[behind]) * units(tree.points[targets] - tree.points[tips])).sum(1)
     is_start = (gaps <= gap_mm) & (cosines >= AHEAD_COSINE) & tree.is_tube[behind]
     is_start &= norms(tree.points[tips] - tree.points[first]) > 2 * radius
-    is_start &= np.minimum(tree.radii[targets], tree.radii[behind]) >= LIKE_SHARE * radius
+    is_start &= np.minimum(tree.calibres[tree.parents[targets]], tree.calibres[behind]) >= LIKE_SHARE * radius
     best = int(np.where(is_start, gaps, np.inf).argmin())
     return (int(tips[best]), int(targets[best])) if is_start[best] else None

@@ -15,7 +15,8 @@ from .pose import Integers, block_for, closed, depths_in, inside_balls, lattice_
 
 # A dissection flap is up to about 3 mm thick.
 _FLAP_MM = 3.0
-# It spans at least an iliac artery, and filling it makes room for balls this many times as large.
+# It spans at least an iliac artery, and filling it makes room for balls this many times as large, and half
+# a voxel more.
 _NARROWEST_FLAP_MM = 6.0
 _FLAP_GAIN = 1.12
 # The wider lumen is at least this wide, unlike the twigs of a tangle, which closing also turns into a solid.
@@ -82,7 +83,8 @@ class Lumen:
 
     def samples_at(self, voxels: Indices) -> NDArray[np.intp]:
         """The sample in the block of each of the mask's `voxels`."""
-        return np.searchsorted(self.cells, np.ravel_multi_index(tuple((voxels // self.block).T), self.mask.shape))
+        cells = np.ravel_multi_index(tuple((voxels // self.block).T), self.mask.shape)
+        return np.asarray(np.searchsorted(self.cells, cells))
 
 
 def _depths(mask: Mask, part: Mask, spacing: Spacing, find: Callable[..., Floats] = depths_in) -> Floats:
@@ -113,7 +115,9 @@ def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
     lumens, widths = _middles(mask, near & mask, block, spacing)
     before = np.zeros(len(radii))
     _widest_around(centres, _AROUND_RADII * radii + _FLAP_MM, lumens, widths, before)
-    larger = (radii >= np.maximum(_FLAP_GAIN * before, _NARROWEST_FLAP_MM / 2)) & (2 * before >= _THINNEST_LUMEN_MM)
+    larger = (radii >= np.maximum(_FLAP_GAIN * before + voxel_mm.min() / 2, _NARROWEST_FLAP_MM / 2)) & (
+        2 * before >= _THINNEST_LUMEN_MM
+    )
     flaps = inside_balls(solid - mask, voxel_mm, centres[larger], radii[larger])
     # A flap goes on as far as its sheet does, also past a fork, where wider lumens hide the gain.
     voxels = gaps.voxels()[deep]

@@ -214,7 +214,7 @@ def _shape_scores(trunk: Trunk, frames: Floats, way: int) -> Floats:
         units(limbs[1] - limbs[0]) @ units(np.array(priors.ARCH_DIRECTION)), priors.ARCH_DEGREES
     )
     scores = np.where(np.minimum(rises, falls) > calibre, arch, 0.0)
-    scores -= misfit(np.maximum(rises / (priors.ASCENDING_MM * trunk.scale) - 1, 0) / 0.2)
+    scores -= misfit(np.maximum(rises / (priors.ASCENDING_MM * trunk.scale) - 1, 0) / priors.ASCENDING_SPREAD)
     # Only a trunk longer than an arch must end by descending.
     if trunk.along[-1] > priors.ASCENDING_MM * trunk.scale:
         descent = units(points[:, -1] - points[:, -_COURSE_POINTS // 3]) @ units(np.array(priors.DESCENT_DIRECTION))
@@ -222,7 +222,7 @@ def _shape_scores(trunk: Trunk, frames: Floats, way: int) -> Floats:
     # The aorta narrows downstream.
     radii = np.interp(places, trunk.along, trunk.tree.radii[trunk.path])
     upper, _, lower = np.sort(radii.reshape(3, -1), axis=1)[:, _COURSE_POINTS // 9]
-    return scores + np.clip(np.log(upper / lower) / priors.WIDTH_SPREAD, -1.5, 1.5)
+    return scores + float(np.clip(np.log(upper / lower) / priors.WIDTH_SPREAD, -priors.TAPER_ODDS, priors.TAPER_ODDS))
 
 
 def _side_scores(division: Division, frames: Floats, way: int) -> Floats:

@@ -45,7 +45,7 @@ class Prior(NamedTuple):
         absence: the log odds against a mask that shows its companion and its place, and lacks it.
         needs: a vessel without which it has no name.
         excludes: a vessel that it takes the place of.
-        least_mm: a shorter stub cannot be told from a lumbar or intercostal artery.
+        least_mm: a shorter stub cannot be told from a lumbar artery, or from the end of the trunk.
     """
 
     odds: float
@@ -79,9 +79,10 @@ ILIACS = ("left_common_iliac", "right_common_iliac")
 
 # fmt: off
 PRIORS: dict[str, Prior] = {
-    "left_common_iliac": Prior(5.5, 0.65, (0, 0.05, -1), (-0.45, -0.05, -0.9), (-0.42, -0.3, -0.85), 23),
+    "left_common_iliac": Prior(5.5, 0.65, (0, 0.05, -1), (-0.45, -0.05, -0.9), (-0.42, -0.3, -0.85), 23,
+        least_mm=15),
     "right_common_iliac": Prior(5.5, 0.65, (0, 0.05, -1), (0.45, 0, -0.9), (0.42, -0.25, -0.85), 23,
-        (Link("left_common_iliac", 0, 20, False, apart=(1, 0, 0)),), needs="left_common_iliac"),
+        (Link("left_common_iliac", 0, 20, False, apart=(1, 0, 0)),), needs="left_common_iliac", least_mm=15),
     "innominate": Prior(5.0, 0.45, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.35, 0, 0.95), 25,
         (Link("left_common_iliac", -430, 110),), absence=3.0),
     "right_common_carotid": Prior(0.5, 0.28, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.3, 0, 0.95), 25,
@@ -119,12 +120,14 @@ PRIORS: dict[str, Prior] = {
 }
 # fmt: on
 
-# The arch, from the ascending aorta to the descending at the same height, and how high the ascending aorta rises.
+# The arch, from the ascending aorta to the descending at the same height, and how high the ascending aorta rises
+# at most, with its spread as a share of that.
 ARCH_DIRECTION: Direction = (-0.5, -0.85, 0.0)
 ARCH_DEGREES = 22.0
 ARCH_ODDS = 4.0
-ASCENDING_MM = 100.0
-# The aorta below the arch.
+ASCENDING_MM, ASCENDING_SPREAD = 100.0, 0.2
+# The aorta below the arch. That it narrows downstream is worth these log odds at most, since an aneurysm can hide it.
+TAPER_ODDS = 1.5
 DESCENT_DIRECTION = _DOWN
 # Little tells an abdomen from its mirror image, but that the aorta lies left of the midline and nears it downwards.
 # Its end lies this far right of the middle between the groins, where iliacs of this length end. Up to this far above

@@ -18,8 +18,10 @@ _TWIN_RADII = 8.0
 # Before a narrowing, the trunk ends at the last node with this share of its radius.
 _FULL_SHARE = 0.85
 # These bound the search. A course whose own shape scores this much below another's is not looked at.
-_MOST_ROUTES, _MOST_ANCHORS = 6, 3
+_MOST_ROUTES, _MOST_ENDS, _MOST_ANCHORS = 6, 24, 3
 _HOPELESS_SHAPE = 15.0
+# The bulkiest path through an aorta holds at least this share of the bulk of all its tubes.
+_LEAST_SPINE_SHARE = 0.3
 # A name is given when the readings that agree on it hold this share of the probability.
 _SURE = 0.9
 
@@ -38,8 +40,10 @@ class Reading:
     names: dict[int, str]
 
 
-def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, heights: Floats | None) -> Reading:
+def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, heights: Floats | None) -> Reading | None:
     """Hold one end of the trunk and try every other end, then hold the best of those, until nothing changes.
+
+    The result is None for a tangle in which no path stands out.
 
     Args:
         skeleton: the tree.
@@ -51,6 +55,9 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
     tree = Rooted.of(skeleton, node)
     tree = Rooted.of(skeleton, int(tree.numbers[tree.tips[0]]))
     whole_bulk = max(float(tree.bulk[0]), 1e-9)
+    tubes = np.flatnonzero(tree.is_tube)
+    if heights is None and whole_bulk < _LEAST_SPINE_SHARE * bulk_of(tree.steps(tubes), tree.radii[tubes]).sum():
+        return None
     anchor = int(tree.numbers[_widest_end(tree, None if heights is None else heights[tree.numbers])])
 
     tried: dict[frozenset[int], Readings] = {}
@@ -61,7 +68,8 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
         above = None if heights is None else heights[tree.numbers]
         paths = [tree.path_to(end) for end in _ends(tree, above)]
         shapes = np.array([_shape_score(tree, path, whole_bulk) for path in paths])
-        for index in np.argsort(-shapes, kind="stable")[: np.count_nonzero(shapes > shapes.max() - _HOPELESS_SHAPE)]:
+        count = min(np.count_nonzero(shapes > shapes.max() - _HOPELESS_SHAPE), _MOST_ENDS)
+        for index in np.argsort(-shapes, kind="stable")[:count]:
             if (ends := frozenset((anchor, int(tree.numbers[paths[index][-1]])))) not in tried:
                 division = division_along(tree, paths[index], above)
                 to_beat = max((readings.best_score for readings in tried.values()), default=-np.inf)

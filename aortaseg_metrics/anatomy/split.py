@@ -72,7 +72,7 @@ def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
     skeleton, main = bridged(skeleton, lumen.voxel_mm)
     heights = None if known is None else _heights(skeleton, lumen, known | (lumen.mask - posed))
     reading = best_reading(skeleton, main, *_orientation(grid, pose), heights)
-    if len(reading.division.arms) > MOST_ARMS:
+    if reading is None or len(reading.division.arms) > MOST_ARMS:
         return nothing
     parts = territories_of(posed, known, lumen, skeleton, reading.division)
     is_aorta = _is_aorta(reading.division, parts, posed, float(lumen.voxel_mm.prod()))
