@@ -7,6 +7,7 @@ import torch
 from monai.inferers.utils import sliding_window_inference
 from monai.losses.dice import DiceCELoss
 from monai.networks.nets.unet import UNet
+from torch.nn.functional import cross_entropy
 
 
 class PhantomModel(pl.LightningModule):
@@ -17,10 +18,15 @@ class PhantomModel(pl.LightningModule):
         self.loss = DiceCELoss(to_onehot_y=True, softmax=True, batch=True)
 
     def training_step(self, batch: dict[str, Any], batch_idx: int) -> Any:
-        return self.loss(self.network(batch["image"].as_tensor()), batch["label"].as_tensor())
+        logits, label = self.network(batch["image"].as_tensor()), batch["label"].as_tensor()
+        loss = self.loss(logits, label)
+        if "weight" in batch:  # docs/weighting.md says what this gains.
+            errors = cross_entropy(logits, label[:, 0].long(), reduction="none")
+            loss = loss + (errors * batch["weight"].as_tensor()[:, 0]).mean()
+        return loss
 
     def validation_step(self, batch: dict[str, Any], batch_idx: int) -> Any:
-        return sliding_window_inference(batch["image"].as_tensor(), (64, 64, 96), 1, self.network, overlap=0.1)
+        return sliding_window_inference(batch["image"].as_tensor(), (64, 64, 96), 2, self.network, overlap=0.1)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameters(), self.hparams["learning_rate"])
