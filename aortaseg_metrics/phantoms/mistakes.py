@@ -16,7 +16,19 @@ _LABELS_BY_NAME = VESSEL_LABELS | BRANCH_LABELS
 
 
 def translate(labels: Labels, offset_mm: Spacing, *, spacing: Spacing) -> Labels:
-    """Move everything by one offset per axis, rounded to whole voxels. What leaves the image is lost."""
+    """Move everything by one offset per axis, rounded to whole voxels. What leaves the image is lost.
+
+    Args:
+        labels: the label map.
+        offset_mm: the distance along each axis.
+        spacing: voxel size in mm.
+
+    Returns:
+        A new label map.
+
+    >>> int(translate(np.ones((9, 9, 9), np.uint8), (0, 0, 4), spacing=(2, 2, 2))[0, 0].sum())
+    7
+    """
     canvas = Canvas.of(labels, spacing)
     if np.shape(offset_mm) != (3,) or not np.isfinite(offset_mm).all():
         raise InputError(f"phantom: offset_mm is {offset_mm!r}. Give three distances in mm, one per axis.")
@@ -45,7 +57,18 @@ def _find_branch(labels: Labels, branch: str | int | Sequence[int]) -> tuple[Box
 
 
 def remove_branch(labels: Labels, branch: str | int | Sequence[int]) -> Labels:
-    """Erase a branch, given by its name in `Phantom.vessels` or `Phantom.branches` or by its labels."""
+    """Erase a branch.
+
+    Args:
+        labels: the label map.
+        branch: its name in `Phantom.vessels` or `Phantom.branches`, or its labels.
+
+    Returns:
+        A new label map.
+
+    >>> remove_branch(np.array([[[12, 13, 13]]]), "sma").tolist()
+    [[[12, 0, 0]]]
+    """
     box, voxels = _find_branch(labels, branch)
     result = labels.copy(order="K")
     result[box][voxels] = 0
@@ -74,6 +97,12 @@ def break_branch(
         gap_mm: the length erased; at least one voxel is.
         at: where the gap starts, from 0 (the origin) to 0.9 of the way to the tip.
         trunk: the trunk's labels, for a label map in another numbering.
+
+    Returns:
+        A new label map.
+
+    >>> break_branch(np.array([[[12, 13, 13, 13]]]), "sma", spacing=(2, 2, 2)).tolist()
+    [[[12, 0, 13, 13]]]
     """
     canvas = Canvas.of(labels, spacing)
     check_range("gap_mm", gap_mm, 0, 1000)
@@ -101,7 +130,20 @@ def break_branch(
 
 
 def drop_slices(labels: Labels, count: int = 3, *, start: int | None = None, seed: int = 0) -> Labels:
-    """Empty `count` slices in a row along the last axis, from `start` or somewhere in the middle of the foreground."""
+    """Empty `count` slices in a row along the last axis, from `start` or somewhere in the middle of the foreground.
+
+    Args:
+        labels: the label map.
+        count: how many slices.
+        start: the index of the first.
+        seed: fixes the random choices.
+
+    Returns:
+        A new label map.
+
+    >>> drop_slices(np.ones((1, 1, 5), np.uint8), 2, start=1).tolist()
+    [[[1, 0, 0, 1, 1]]]
+    """
     check_range("count", count, 0, labels.shape[-1])
     if start is None:
         span = (bounding_box(labels) or (slice(0, labels.shape[-1]),))[-1]
@@ -123,7 +165,23 @@ def add_islands(
     label: int = 1,
     seed: int = 0,
 ) -> Labels:
-    """Add `count` separate balls, each more than `distance_mm` from the foreground."""
+    """Add `count` separate balls, each more than `distance_mm` from the foreground.
+
+    Args:
+        labels: the label map.
+        count: how many balls.
+        spacing: voxel size in mm.
+        radius_mm: of each ball.
+        distance_mm: the least gap to the foreground.
+        label: of the balls.
+        seed: fixes the random choices.
+
+    Returns:
+        A new label map.
+
+    >>> int(add_islands(np.zeros((9, 9, 9), np.uint8), 2, spacing=(5, 5, 5), radius_mm=1).sum())
+    2
+    """
     canvas = Canvas.of(labels, spacing)
     check_range("count", count, 0, 10_000)
     check_range("radius_mm", radius_mm, 0, 1000)
@@ -152,7 +210,20 @@ def add_islands(
 
 
 def add_noise(labels: Labels, share: float = 0.2, *, n_labels: int = 1, seed: int = 0) -> Labels:
-    """Give a random `share` of all voxels a label from 1 to `n_labels`, as an untrained network does."""
+    """Give a random `share` of all voxels a label from 1 to `n_labels`, as an untrained network does.
+
+    Args:
+        labels: the label map.
+        share: from 0 to 1.
+        n_labels: the highest label given.
+        seed: fixes the random choices.
+
+    Returns:
+        A new label map.
+
+    >>> round(float(add_noise(np.zeros((9, 9, 9), np.uint8), 0.2).mean()), 1)
+    0.2
+    """
     check_range("share", share, 0, 1)
     check_range("n_labels", n_labels, 1, 255)
     rng = np.random.default_rng(seed)
@@ -166,7 +237,22 @@ def add_noise(labels: Labels, share: float = 0.2, *, n_labels: int = 1, seed: in
 def add_blobs(
     labels: Labels, count: int = 20, *, spacing: Spacing, radius_mm: float = 20.0, n_labels: int = 1, seed: int = 0
 ) -> Labels:
-    """Paint `count` balls anywhere, of 0.5 to 1.5 times `radius_mm`, each with a label from 1 to `n_labels`."""
+    """Paint `count` balls anywhere, of 0.5 to 1.5 times `radius_mm`, each with a label from 1 to `n_labels`.
+
+    Args:
+        labels: the label map.
+        count: how many balls.
+        spacing: voxel size in mm.
+        radius_mm: their mean radius.
+        n_labels: the highest label given.
+        seed: fixes the random choices.
+
+    Returns:
+        A new label map.
+
+    >>> bool(add_blobs(np.zeros((9, 9, 9), np.uint8), 1, spacing=(1, 1, 1), radius_mm=30).all())
+    True
+    """
     canvas = Canvas.of(labels, spacing)
     check_range("count", count, 0, 10_000)
     check_range("radius_mm", radius_mm, 0, 1000)

@@ -17,13 +17,40 @@ def shift_wall(labels: Labels, mm: float, *, spacing: Spacing) -> Labels:
 
     The mean shift is right to about a third of a voxel, so a smaller one may change nothing.
     Ends cut by the image stay put.
+
+    Args:
+        labels: the label map.
+        mm: how far the wall moves outwards.
+        spacing: voxel size in mm.
+
+    Returns:
+        A new label map.
+
+    >>> cube = np.pad(np.ones((8, 8, 8), np.uint8), 4)
+    >>> int(shift_wall(cube, 1, spacing=(1, 1, 1))[8, 8].sum())
+    10
     """
     check_range("mm", mm, -100, 100)
     return _move_wall(labels, Canvas.of(labels, spacing), abs(mm), lambda box: mm)
 
 
 def roughen_wall(labels: Labels, mm: float = 0.5, *, spacing: Spacing, scale_mm: float = 5.0, seed: int = 0) -> Labels:
-    """Move the wall in and out at random, as a good model does: by `mm` (standard deviation), `scale_mm` apart."""
+    """Move the wall in and out at random, as a good model does: by `mm` (standard deviation), `scale_mm` apart.
+
+    Args:
+        labels: the label map.
+        mm: the standard deviation of the shift.
+        spacing: voxel size in mm.
+        scale_mm: the distance between bumps.
+        seed: fixes the random choices.
+
+    Returns:
+        A new label map.
+
+    >>> cube = np.pad(np.ones((8, 8, 8), np.uint8), 4)
+    >>> bool((roughen_wall(cube, 1, spacing=(1, 1, 1)) != cube).any())
+    True
+    """
     check_range("mm", mm, 0, 40)
     check_range("scale_mm", scale_mm, 0.5, 1000)
     canvas = Canvas.of(labels, spacing)
