@@ -45,8 +45,8 @@ def refuse_other_numbering(records: Sequence[CaseRecord]) -> None:
         raise InputError(
             f"{_which([record for record in records if name in record.lookalikes])}: the numbering differs. The "
             f"prediction has the label {label}, which no reference has, where the reference has the structure "
-            f"{name!r}. If they are the same, set prediction_labels={numbering}. If the model is wrong there, give "
-            f"{label} a name of its own under structures."
+            f"{name!r}. If they are the same, set prediction_labels={numbering}. If the model is wrong there, "
+            f"list under structures the references' labels and also {label}, each with a name of its own."
         )
 
 

@@ -133,5 +133,6 @@ def _refuse_without_spacing(metrics: Sequence[Metric], config: EvalConfig) -> No
         raise InputError(
             f"no voxel spacing was found, and {', '.join(needing[:4])} cannot be measured in mm without it. Pass "
             "spacing=(…) in mm along the array's axes, or give the reference as a MetaTensor loaded from a file with "
-            "a header: a plain tensor, a bare MetaTensor and a .npy file have none."
+            "a header: a plain tensor, a bare MetaTensor and a .npy file have none, and PersistentDataset needs "
+            "track_meta=True and weights_only=False to keep it."
         )

@@ -13,7 +13,8 @@ from aortaseg_metrics.io.case_files import CaseFiles, OpenCase
 from aortaseg_metrics.io.volumes import SUFFIXES
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.scoring.case import Case
-from aortaseg_metrics.training.accumulator import Accumulator, place_in
+from aortaseg_metrics.training.accumulator import Accumulator
+from aortaseg_metrics.training.processes import place_in
 
 from .trainer_options import TrainerOptions
 from .volume_predictor import VolumePredictor, training_paused
