@@ -250,9 +250,10 @@ def test_lightnings_own_callbacks_and_schedulers(tmp_path, tree, options, steps,
     assert trainer.optimizers[0].param_groups[0]["lr"] == 0.5 ** (4 // steps)
 
 
-def test_state_of_format_version_1_loads():
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_state_of_each_format_loads(version):
     checkpoint = AortaCheckpoint(save_top_k=2)
-    saved = torch.load(Path(__file__).parent / "stored/checkpoint_v1.ckpt", weights_only=True)
+    saved = torch.load(Path(__file__).parent / f"stored/checkpoint_v{version}.ckpt", weights_only=True)
     checkpoint.load_state_dict(saved["callbacks"][checkpoint.state_key])
     assert dice_history(checkpoint) == [0.25, 1, 0.5]
     assert (Path(checkpoint.best_model_path).name, checkpoint.best_model_score) == (
