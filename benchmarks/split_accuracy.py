@@ -69,7 +69,7 @@ def draw(path: str) -> None:
         "child, abdomen": {"size": 0.55, "spacing": (0.6, 0.6, 1.0), "field_of_view": "abdomen"},
     }
     colours = np.array([(1.0, 1.0, 1.0), (0.8, 0.8, 0.8), *np.delete(colormaps["tab10"](range(10))[:, :3], 7, axis=0)])
-    colours = np.vstack([colours, colours[2:]])
+    colours = np.vstack([colours, 0.5 * colours[2:]])
     figure = Figure(figsize=(13, 6), layout="constrained")
     for seed, (axes, (title, settings)) in enumerate(zip(figure.subplots(1, 4), examples.items(), strict=True)):
         mask, grid, _ = cases.phantom_case(seed, **{"spacing": (1.0, 1.0, 1.0), "roughness_mm": 0.4, **settings})
