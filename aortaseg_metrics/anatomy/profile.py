@@ -184,12 +184,14 @@ class _Trunk:
         outline = outlines(found, hidden)
         inside = np.median(found, axis=1) > min(self.grid.spacing) / 2
         whole = (cut.mean(axis=1) <= _MOST_CUT) & (hidden.mean(axis=1) <= _MOST_HIDDEN)
+        # The notch of a flap comes and goes from one section to the next, and must not pass for a cut end.
+        bare = outlines(found, np.zeros_like(hidden))
         for run in runs_of(inside):
             # Where the line is carried on beyond an end, it may enter another limb.
             beyond = min(run.stop / radii[0], (len(points) - run.start) / radii[-1]) * STEP_MM <= _EXTENSION_RADII
             inside[run] &= not beyond
             for order in (1, -1) if inside[run.start] else ():
-                whole[run][::order][: self._end_length(found[run][::order], at_branch[run][::order])] = False
+                whole[run][::order][: self._end_length(bare[run][::order], at_branch[run][::order])] = False
         return Planes(points, axes, limits, hidden, outline, solidity), inside, whole & inside
 
     def _end_length(self, found: Floats, at_branch: Flags) -> int:
