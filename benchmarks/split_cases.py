@@ -178,7 +178,7 @@ def _radii_at(case: PointedMask) -> Floats:
         low = np.maximum(voxel - 8, 0)
         box = case.array[tuple(slice(start, stop) for start, stop in zip(low, voxel + 9, strict=True))]
         radii.append(np.linalg.norm((np.argwhere(~box) + low - voxel) * case.spacing, axis=1).min(initial=np.inf))
-    return np.array(radii) - float(case.spacing.min()) / 4
+    return np.asarray(np.subtract(radii, case.spacing.min() / 4))
 
 
 def resampled(*spacing: float) -> Callable[[PointedMask], PointedMask]:
