@@ -82,11 +82,6 @@ class MatchedBranch:
         pair = self.pair
         return Pair(pair.prediction - self.severed, pair.reference, pair.scene) if self.severed else pair
 
-    @lazy
-    def lost_share(self) -> float:
-        """Of the centreline, with no predicted voxel on or beside it. A shift of one voxel loses nothing."""
-        return 1 - share_inside(self.reference.centreline, (self.pair.prediction & self.reach.inside).dilated())
-
 
 class BranchMatch:
     """A prediction against the branches of its reference.
@@ -138,7 +133,9 @@ class BranchMatch:
         in_mm = pair.grid.array_spacing is not None
         length_mm = float(branch.centreline.lengths_mm.sum()) if in_mm else math.nan
         on_centreline = share_inside(branch.centreline, pair.prediction)
-        lost_share = matched.lost_share if on_centreline < 1 else 0.0
+        lost_share = (
+            _lost_share(branch, pair.prediction if self.by_label else self.foreground) if on_centreline < 1 else 0
+        )
         with_origin = in_mm and any(metric.startswith("origin_") for metric in pair.config.metrics)
         origin = branch.gauge.origin_in(self._with_feeder(name)) if with_origin else Origin(math.nan, math.nan)
         values = (
@@ -191,3 +188,8 @@ class BranchMatch:
             return 0, 1
         found = split_tree(self.foreground, self.scene.grid).branches.values()
         return sum(not mask & known and 2 * (mask & trunk).count < mask.count for mask in found), 1
+
+
+def _lost_share(branch: Branch, predicted: Mask) -> float:
+    """Of the centreline, with no predicted voxel on or beside it. A shift of one voxel loses nothing."""
+    return 1 - share_inside(branch.centreline, (branch.centreline_mask.dilated() & predicted).dilated())

@@ -1,8 +1,8 @@
 """Answers nnU-Net's search for `-tr <trainer>Aorta` with that trainer and the mixin."""
 
 # nnU-Net imports this file as a top-level module, so a relative import would fail.
-from aortaseg_callbacks.nnunet.trainer import AortaTrainerMixin
-from aortaseg_callbacks.nnunet.trainer import nnUNetTrainerAorta as nnUNetTrainerAorta
+from aortaseg_callbacks.nnunet.trainer import AortaTrainerMixin  # type: ignore[import-not-found, unused-ignore]
+from aortaseg_callbacks.nnunet.trainer import nnUNetTrainerAorta as nnUNetTrainerAorta  # type: ignore[import-not-found, unused-ignore]
 from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
 
 _SUFFIX = "Aorta"
