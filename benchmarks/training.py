@@ -11,7 +11,7 @@ import pytorch_lightning as pl
 import torch
 from aortaseg_callbacks import AortaMetricsCallback, AortaMetricsHandler
 from ignite.engine import Engine
-from monai.data import MetaTensor
+from monai.data import MetaTensor, list_data_collate
 from monai.engines.evaluator import SupervisedEvaluator
 from monai.inferers.inferer import SlidingWindowInferer
 from monai.networks.nets.unet import UNet
@@ -96,12 +96,8 @@ def validation_epoch(seed: int, slow: bool) -> None:
     spacing, batches = (1.5, 1.5, 1.5), []
     for case in range(3):
         phantom = phantoms.make_phantom(seed + case, spacing=spacing, shape=(192, 192, 416), size=0.95)
-        batches.append(
-            {
-                "image": torch.from_numpy(phantom.image())[None, None],
-                "label": MetaTensor(torch.from_numpy(phantom.mask)[None, None].float(), affine=phantom.affine),
-            }
-        )
+        label = MetaTensor(torch.from_numpy(phantom.mask)[None].float(), affine=phantom.affine)
+        batches.append(list_data_collate([{"image": torch.from_numpy(phantom.image())[None], "label": label}]))
     unet = UNet(3, 1, 2, channels=(16, 32, 64, 128, 256), strides=(2, 2, 2, 2), num_res_units=2).eval()
     windows, in_network = SlidingWindowInferer((96, 96, 96), 4), [0.0]
     good = {

@@ -100,7 +100,7 @@ def real_pairs() -> dict[str, Pair]:
 def real_ct(seed: int, labels: int = 1) -> Pair | None:
     """The real tree s0327, interpolated to a full-resolution CT, and cut along its length into `labels` labels.
 
-    The prediction has a rough wall, lies a voxel off, and has three islands.
+    The prediction has a rough wall and lies a voxel off. It has no islands, so peers can crop to the aorta.
     """
     if not (folder := os.environ.get("AORTASEG_TEST_DATA")):
         return None
@@ -113,4 +113,4 @@ def real_ct(seed: int, labels: int = 1) -> Pair | None:
     start = (np.array(REAL_CT_SHAPE) - tree.shape) // 2
     ref[tuple(slice(at, at + size) for at, size in zip(start, tree.shape, strict=True))] = tree * along
     pred = phantoms.roughen_wall(np.roll(ref, 1, axis=0), 0.5, spacing=REAL_CT_SPACING, seed=seed)
-    return Pair(phantoms.add_islands(pred, spacing=REAL_CT_SPACING, seed=seed)[None], ref[None], REAL_CT_SPACING)
+    return Pair(pred[None], ref[None], REAL_CT_SPACING)

@@ -135,7 +135,8 @@ def _conclude(results: "Results", out: Path, *, report: bool) -> None:
     from .terminal import print_results
 
     if results.records:
-        print_results(results)
+        # The diagnosis analyses each reference, which takes far longer than a few overlaps and distances do.
+        print_results(results, diagnosed=report or any(record.ratios for record in results.records))
     print(f"The results are in {out}." + (f" Open {out / REPORT}" if report and results.records else ""))
     failed = list(results.failures)
     if results.raters:

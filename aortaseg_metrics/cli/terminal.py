@@ -62,7 +62,7 @@ def showing_progress() -> Iterator[Callable[[int, int], None]]:
         logger.setLevel(level)
 
 
-def print_results(results: Results) -> None:
+def print_results(results: Results, *, diagnosed: bool = True) -> None:
     """The main metrics, the vessels missed and the first findings. The files have everything."""
     shown = results.with_metrics(dict.fromkeys([*headline_results(results).config.metrics, *paper_metrics(results)]))
     tiles = tiles_of(shown)
@@ -84,7 +84,7 @@ def print_results(results: Results) -> None:
         _say(f"Unfinished: {format_some(list(unfinished))}.")
     for fault in FAULTS:
         _say(_vessels(results, fault), _LINES_EACH if fault == "missed" else 1)
-    findings = diagnose(results).cohort
+    findings = diagnose(results).cohort if diagnosed else []
     for finding in findings[:_MOST_FINDINGS]:
         _say(f"- {finding.title}. {finding.evidence}")
     if rest := findings[_MOST_FINDINGS:]:

@@ -104,18 +104,18 @@ class Pair(Measures):
     @lazy
     def distances(self) -> SurfaceDistances:
         config, grid, ignored, shared = self.config, self.grid, self.scene.ignored, self.scene.shared
-        model = self.surfaces[0].model
         if self.status != "scored":
             # The size only matters when cases are pooled, where a missed structure weighs as much as its surface.
-            mask, size = self.prediction or self.reference, 1.0
-            if mask and "pooled" in config.averages:
-                size = surface_size(mask, surface_of(mask, grid, model, ignored), grid, model)
+            size = 1.0
+            if "pooled" in config.averages and (self.prediction or self.reference):
+                side = self.surfaces[0 if self.prediction else 1]
+                size = surface_size(side.mask, side.whole, grid, side.model)
             constant = Distances.constant(0.0 if self.status == "absent" else config.penalty_mm(grid.diagonal_mm), size)
             return SurfaceDistances(constant, constant)
         if shared is None:
             return surface_distances(*self.surfaces)
         masks = self.prediction.digest(), self.reference.digest(), ignored.digest() if ignored else None
-        key = masks, grid.array_spacing, grid.axes, model
+        key = masks, grid.array_spacing, grid.axes, self.surfaces[0].model
         if (known := shared.get(key)) is None:
             known = shared[key] = surface_distances(*self.surfaces)
         return known

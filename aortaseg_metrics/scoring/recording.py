@@ -105,7 +105,7 @@ def _lookalikes(measured: MeasuredCase) -> dict[str, Label]:
     """The sign of another numbering: a structure is not hit, and a label that nothing names lies on it."""
     case, config = measured.case, measured.config
     # A network's channels are numbered as its training labels were, however wrong its output is.
-    if case.soft or config.binary_prediction:
+    if case.soft or config.binary_prediction or case.prediction.keys() <= case.reference.keys():
         return {}
     true = with_plain_labels(case.reference, config)
     unnamed = {
