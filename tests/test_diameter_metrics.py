@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 import aortaseg_metrics as am
 from aortaseg_metrics.phantoms import make_phantom, remove_branch, shift_wall
+from aortaseg_metrics.report.diameter_charts import agreement, draw_bland_altman, draw_profiles, threshold_crossings
 from aortaseg_metrics.report.diameter_stretches import stretches
-from aortaseg_metrics.report.diameters import agreement, draw_bland_altman, draw_profiles, threshold_crossings
 from aortaseg_metrics.scoring import diameters
 from aortaseg_metrics.scoring.measured import MeasuredCase
 

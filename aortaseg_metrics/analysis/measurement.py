@@ -11,7 +11,7 @@ from ..engine.grid import Floats
 from ..engine.lazy import lazy
 from ..errors import InputError
 from ..inputs.batches import samples_of
-from ..report.diameters import draw_along_trunk
+from ..report.diameter_charts import draw_along_trunk
 from ..scoring.branch_sources import ReferenceAnatomy
 from ..scoring.case import Case, structures_of
 from ..scoring.diameters import reference_profile

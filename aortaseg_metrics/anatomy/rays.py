@@ -26,7 +26,7 @@ _INSIDE = 0.4999
 _RAYS_PER_TASK = 8192
 
 
-class Reach(NamedTuple):
+class RayEnds(NamedTuple):
     """Where a fan of rays ends.
 
     Attributes:
@@ -61,7 +61,7 @@ class RayCaster:
         self.grid = grid
         self._rows = RowSearch(mask, grid.spacing) if mask else None
 
-    def cast(self, starts: Floats, directions: Floats, limits: Floats | float, gaps_within: Floats | float) -> Reach:
+    def cast(self, starts: Floats, directions: Floats, limits: Floats | float, gaps_within: Floats | float) -> RayEnds:
         """Follow a fan of rays from each start.
 
         Args:
@@ -71,7 +71,7 @@ class RayCaster:
             gaps_within: a ray crosses only the gaps that end within this distance.
         """
         shape, rows = directions.shape[:2], self._rows
-        reach = Reach(np.zeros(shape), np.ones(shape[0]))
+        reach = RayEnds(np.zeros(shape), np.ones(shape[0]))
         if rows is None:
             return reach
         fans = (
@@ -88,7 +88,7 @@ class RayCaster:
 
         parallel_map(follow, spans(shape[0], _RAYS_PER_TASK // shape[1]))
         # The last digits depend on the masks' order in memory, and fitting a centreline would magnify them.
-        return Reach(reach.radii.round(7), reach.solidity)
+        return RayEnds(reach.radii.round(7), reach.solidity)
 
 
 @kernel

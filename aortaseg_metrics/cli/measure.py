@@ -36,7 +36,7 @@ def measure(
     from ..io.folders import attempted
     from ..io.naming import declared_names
     from ..io.pairing import existing, find_masks, unused_files
-    from ..report.diameters import NO_DEVICE
+    from ..report.diameter_charts import NO_DEVICE
     from ..results.ownership import refuse_foreign
     from ..results.writing import remove_if_ours, write_csv
 

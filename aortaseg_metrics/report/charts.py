@@ -7,7 +7,7 @@ import numpy as np
 
 from ..config import EvalConfig
 from ..scoring.pair import Pair
-from .diameters import draw_profiles
+from .diameter_charts import draw_profiles
 from .exhibit import Exhibit
 from .formats import number
 from .style import BLUE, CHART_INCHES, LEGEND_ABOVE, VERMILION, figure_bytes, style_chart

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from ..results import Results
 from ..scoring.record import CaseRecord
 from .attribution import Cause, causes_of, has_usable_masks
-from .attribution.branches import KINDS
+from .attribution.branch_faults import KINDS
 from .attribution.cause import listed, names_words, sentence
 from .formats import counted, number, vessel_words
 from .patterns import PATTERNS, Thresholds, ThresholdsLike, advice_for, load_thresholds

@@ -13,7 +13,7 @@ from ..results import Results
 from ..results.summary import FEWEST_FOR_INTERVAL, RESAMPLES, SEED
 from ..scoring.record import CaseRecord
 from .charts import holds_diameters
-from .diameters import METHODS_SENTENCE
+from .diameter_charts import METHODS_SENTENCE
 from .formats import counted
 from .lines import penalty_words
 from .tables import headline_results, order_words, paper_metrics, range_of_spacings, spacing_range

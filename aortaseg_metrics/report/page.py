@@ -17,7 +17,7 @@ from .callouts import FONT_PX, RING_PX
 from .charts import Chart, holds_diameters
 from .confusion import confusion_table
 from .diagnosis import Diagnosis, diagnose
-from .diameters import NO_DEVICE, agreement, draw_bland_altman, threshold_crossings
+from .diameter_charts import NO_DEVICE, agreement, draw_bland_altman, threshold_crossings
 from .formats import Table, counted, heading, number
 from .gallery import chart_addresses, featured, pictured, pictures_of
 from .latex import latex_paragraph

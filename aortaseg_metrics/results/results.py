@@ -17,7 +17,7 @@ from ..scoring.record import COUNT_COLUMNS, WORST_POINT_COLUMNS, CaseRecord, Row
 from .checks import refuse_other_numbering, refuse_unknown_labels
 from .means import Terms, macro_structures, overall_means, pooled, structure_means, structure_names, terms_of
 from .summary import SUMMARY_COLUMNS, overall_name, summarise
-from .vessels import vessel_rows
+from .vessel_summary import vessel_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -68,10 +68,6 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Iterable[s
     write_whole(path, csv_bytes(rows, columns))
 
 
-def write_json(path: Path, content: Any) -> None:
-    write_whole(path, json_text(content))
-
-
 def csv_bytes(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> bytes:
     """NaN is an empty cell. `columns` come first, and make the header of an empty table."""
     header = list(dict.fromkeys([*columns, *(key for row in rows for key in row)]))

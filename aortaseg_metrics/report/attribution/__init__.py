@@ -5,8 +5,8 @@ from ...scoring.measured import MeasuredCase
 from ...scoring.record import CaseRecord
 from ...scoring.recording import METHODS
 from ..patterns import Thresholds
-from . import branches, labels, local_errors, placement, remainder, trunk
-from .branches import worth_telling
+from . import branch_faults, labels, local_errors, placement, remainder, trunk
+from .branch_faults import worth_telling
 from .cause import Cause
 from .from_rows import causes_in_rows, total_failure
 from .last_resort import cost_of
@@ -20,7 +20,7 @@ _STEPS = (
     placement.no_resemblance,
     labels.wrong_labels,
     trunk.gaps,
-    branches.faulty_branches,
+    branch_faults.faulty_branches,
     trunk.empty_slices,
     labels.whole_structures,
     local_errors.islands,

@@ -8,7 +8,7 @@ from ...config.metric_types import ratio
 from ...scoring.record import WORST_POINT_COLUMNS, CaseRecord, Row
 from ..formats import counted, number
 from ..patterns import Thresholds
-from .branches import empty_structures, kind_of, vessel_cause, worth_telling
+from .branch_faults import empty_structures, kind_of, vessel_cause, worth_telling
 from .cause import BRANCH_WEIGHT, Cause, name_words, names_words, sentence
 from .last_resort import cost_of, dice_of, overlap_kind, pooled_counts, unexplained, volume_words
 from .places import point_words
