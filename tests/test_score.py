@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
+from aortaseg_metrics.report.methods import methods_text
 
 from .cases import cube, real_mask, real_pair
 
@@ -142,3 +143,12 @@ def test_the_formula_on_a_tree():
     share = np.count_nonzero(ref == 5) / np.count_nonzero(ref)
     score = am.score(np.where(ref == 5, 0, ref), ref, spacing=1, branches=list("2345"))
     assert score == pytest.approx((1 + 3 * share) / (1 + 4 * share) * (1 - 3 / 4 * math.sqrt(1 / 4)))
+
+
+def test_the_methods_text_gives_the_weights_that_are_applied():
+    ref = np.zeros((60, 24, 70), np.uint8)
+    ref[4:20, 4:20, 2:68], ref[20:50, 10:14, 14:18] = 1, 2
+    options = {"spacing": 1, "structures": {"aorta": 1, "side": 2}, "branches": "side", "prediction_labels": "binary"}
+    lost = am.evaluate_case(ref == 1, ref, **options)
+    assert lost.means["score"] == pytest.approx(lost.means["dice"] * (1 - 0.75))
+    assert "times 1 − 0.75 × the root mean square" in methods_text(lost)

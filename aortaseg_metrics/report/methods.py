@@ -11,6 +11,7 @@ from ..config.metric_types import CountMetric, Metric
 from ..errors import format_some
 from ..results import Results
 from ..results.summary import FEWEST_FOR_INTERVAL, RESAMPLES, SEED
+from ..scoring.combined_score import SEVERED, WITHOUT_BRANCHES
 from ..scoring.record import CaseRecord
 from .charts import holds_diameters
 from .diameter_charts import METHODS_SENTENCE
@@ -151,8 +152,8 @@ def _score(results: Results) -> str:
         )
         if any(record.branches for record in results.records):
             formula += (
-                ", and by two thirds of the root mean square shortfall of that same term in each branch, where what is "
-                "cut off from the trunk counts half"
+                f", times 1 − {1 - WITHOUT_BRANCHES:g} × the root mean square over branches of 1 − b, where b is the "
+                f"same term with 1 − (1 − Dice)² for Dice, and what is cut off from the trunk counts {SEVERED:g}"
             )
     mixed = f", mixed with the branch rate at a weight of {config.score_branch_weight:g}"
     return (

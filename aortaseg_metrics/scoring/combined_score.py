@@ -15,9 +15,9 @@ from .pair import Measures, Pair
 # Scores of different versions are not compared.
 SCORE_VERSION = 2
 # What is left of the structures' score when every branch is lost.
-_WITHOUT_BRANCHES = 0.25
+WITHOUT_BRANCHES = 0.25
 # What is left of a branch's score when it is severed. At a half, severing all would beat a shift by one 3 mm slice.
-_SEVERED = 0.25
+SEVERED = 0.25
 
 
 def combined_score(
@@ -40,7 +40,7 @@ def combined_score(
         return score
     # The root mean square makes one lost vessel cost more than a small error in every vessel.
     shortfall = math.sqrt(mean_of((1 - _branch_score(branch)) ** 2 for branch in branches))
-    score *= 1 - (1 - _WITHOUT_BRANCHES) * shortfall
+    score *= 1 - (1 - WITHOUT_BRANCHES) * shortfall
     detection_rate = ratio(sum(branch.detected for branch in branches), len(branches))
     return score + config.score_branch_weight * (detection_rate - score)
 
@@ -58,7 +58,7 @@ def _branch_score(branch: MatchedBranch) -> float:
         # One voxel of error takes much of a thin vessel's Dice, so the shortfall is squared.
         return (1 - (1 - DICE.of(pair)) ** 2) * _closeness(pair) if pair.tp else 0.0
 
-    return 0.0 if branch.flooded else _SEVERED * of(branch.pair) + (1 - _SEVERED) * of(branch.joined_pair)
+    return 0.0 if branch.flooded else SEVERED * of(branch.pair) + (1 - SEVERED) * of(branch.joined_pair)
 
 
 def _is_branch(pair: Pair, match: BranchMatch | None) -> bool:
