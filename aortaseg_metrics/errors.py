@@ -1,7 +1,8 @@
-"""The error for input that cannot be scored."""
+"""The error for input that cannot be scored, and the pieces that its messages are made of."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 
 
 class InputError(ValueError):
@@ -34,6 +35,13 @@ def format_some(items: Sequence[object], limit: int = 12) -> str:
     """List the first items, and count the rest."""
     listed = ", ".join(str(item) for item in items[:limit])
     return listed if len(items) <= limit else f"{listed} and {len(items) - limit} more"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The fix for a mistyped name: the closest choice, or else all of them."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.strip().lower(), by_lower, n=1)
+    return f"Did you mean {by_lower[close[0]]!r}?" if close else f"Choose from {format_some([*by_lower.values()], 30)}."
 
 
 def format_mm(values: Iterable[float], separator: str = "×") -> str:

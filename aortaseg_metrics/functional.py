@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .anatomy.split import split_tree
-from .config import ANY, ConfigLike, EvalConfig, Label, config_for, load_config
+from .config import ConfigLike, Label, config_for, load_config
 from .config.metric_types import Metric
-from .config.values import as_label, listed
-from .errors import InputError, format_some
-from .inputs.batches import samples_of
+from .config.narrowing import narrowed
+from .engine.masks import Mask
+from .inputs.batches import names_apart, read_mask, samples_of
 from .results import Results
 from .results.checks import refuse_other_numbering, refuse_unknown_labels
 from .results.means import overall_means
 from .scoring import score_case
-from .scoring.case import structures_of
 from .scoring.record import keep_worst_masks
 
 
@@ -54,9 +53,10 @@ def evaluate_case(
     (0.75, 2.5)
     """
     config = load_config(config, **settings)
-    records = []
-    for sample in samples_of(pred, ref, config, batched=False, spacing=spacing, affine=affine, case_ids=case_id):
-        records.append(score_case(sample.read(config), config, keep_masks=True))
+    samples = samples_of(pred, ref, config, batched=False, spacing=spacing, affine=affine, case_ids=case_id)
+    records = [score_case(sample.read(config), config, keep_masks=True) for sample in samples]
+    for record, name in zip(records, names_apart([(each.name, each.identity) for each in samples]), strict=True):
+        record.name = name
     keep_worst_masks(records)
     return Results(records, config).check_labels()
 
@@ -105,17 +105,20 @@ def metric_function(metric: Metric) -> MetricFunction:
         **settings: Any,
     ) -> float:
         given = config_for(metric.name, config, settings)
-        chosen = given if label is None else _narrowed(given, label)
         # Channels that are structures keep their meaning only beside all the structures.
-        read_as = given if given.channels == "structures" else chosen
+        read_as = given if label is None or given.channels == "structures" else narrowed(given, label)
         samples = samples_of(pred, ref, read_as, batched=False, spacing=spacing, affine=affine)
-        records = [score_case(sample.read(read_as), chosen) for sample in samples]
+        cases = [sample.read(read_as) for sample in samples]
+        by_name = any(isinstance(key, str) for case in cases for key in (*case.prediction, *case.reference))
+        chosen = given if label is None else narrowed(given, label, by_name=by_name)
+        records = [score_case(case, chosen) for case in cases]
         refuse_other_numbering(records)
         if label is None:  # One label may well be absent from the reference, and then has no value.
             refuse_unknown_labels(records, chosen)
             if all(row["status"] == "absent" for record in records for row in record.rows.values()):
+                # Empty masks agree perfectly. They are scored again, since the score reads `count_absent` too.
                 chosen = load_config(chosen, count_absent=True)
-                records = [score_case(sample.read(read_as), chosen) for sample in samples]
+                records = [score_case(case, chosen) for case in cases]
         return overall_means(records, chosen)[chosen.metrics[0]]
 
     # Pickle finds a function by these.
@@ -131,34 +134,6 @@ _EXAMPLE = """
 >>> phantom = make_phantom(1, spacing=(3, 3, 3))
 >>> value = am.{name}(remove_branch(phantom.labels, "sma") > 0, phantom.mask, affine=phantom.affine)
 """
-
-
-def _narrowed(config: EvalConfig, label: Label | Sequence[Label]) -> EvalConfig:
-    """The config for one structure, which is the union of these labels and structures."""
-    structures = config.structures or {}
-    named_by_label = {labels[0]: name for name, labels in structures.items() if len(labels) == 1}
-    true: list[Label] = []
-    predicted: list[Label] = []
-    for each in listed(label):
-        key = each if each in structures else as_label(each)
-        if isinstance(key, str) and key not in structures and key != ANY:
-            known = f"Choose from {format_some(list(structures), 30)}" if structures else "Name it under structures="
-            raise InputError(f"label is {each!r}, which is no structure of the config. {known}, or give its number.")
-        name = key if isinstance(key, str) else named_by_label.get(key, str(key))
-        # A mask can also be keyed by its structure's name, as a region's channel is.
-        by_name = [name] if name in structures and not name.isdecimal() else []
-        true += [*structures.get(name, [key]), *by_name] if isinstance(key, str) or by_name else [key]
-        predicted += [*config.renumbered.get(name, structures.get(name, [key]) if by_name else [key]), *by_name]
-    name = str(label)
-    return load_config(
-        config,
-        structures={name: true},
-        prediction_labels={name: predicted} if config.renumbered else config.prediction_labels,
-        nsd_tolerance_mm=config.tolerance_mm_of(named_by_label.get(true[0], name)) if "nsd" in config.metrics else 0,
-        branches="none" if config.branch_source == "none" else "auto",
-        trunk=None,
-        channels="labels",
-    )
 
 
 def split_branches(
@@ -180,11 +155,7 @@ def split_branches(
     >>> int(split_branches(phantom.mask, affine=phantom.affine).max())
     10
     """
-    config = EvalConfig(structures={"tree": "any"}, prediction="labels")
-    samples = samples_of(mask if trunk is None else trunk, mask, config, batched=False, spacing=spacing, affine=affine)
-    case = samples[0].read(config)
-    if len(samples) > 1 or case.grid.array_spacing is None:
-        raise InputError("split_branches takes one mask and its voxel size. Pass spacing=(…) in mm along its axes.")
-    whole = structures_of(case, config).scored["tree"]
-    tree = split_tree(whole.reference, case.grid, trunk=None if trunk is None else whole.prediction)
+    case = read_mask(mask, spacing=spacing, affine=affine, trunk=trunk)
+    known_trunk = None if trunk is None else Mask.union(case.prediction.values(), case.grid.shape)
+    tree = split_tree(Mask.union(case.reference.values(), case.grid.shape), case.grid, trunk=known_trunk)
     return case.grid.label_map([tree.trunk, *tree.branches.values()])

@@ -14,8 +14,9 @@ from monai.utils.type_conversion import convert_to_dst_type
 
 from .anatomy.label_map import NAMED_LABELS, named_label_map
 from .anatomy.split import split_tree
+from .engine.masks import Mask
 from .errors import InputError, format_shape
-from .inputs.batches import case_names, read_mask
+from .inputs.batches import read_mask
 
 __all__ = ["NAMED_LABELS", "LabelVessels", "LabelVesselsd"]
 
@@ -59,12 +60,13 @@ class LabelVessels(Transform):
                 f"the label is {format_shape(label.shape)}, but LabelVessels takes one channel and three spatial axes. "
                 "Put it after EnsureChannelFirstd, and before any conversion to one-hot."
             )
-        mask, grid = read_mask(label, spacing=self.spacing)
+        case = read_mask(label, spacing=self.spacing)
+        mask, grid = Mask.union(case.reference.values(), case.grid.shape), case.grid
         tree = split_tree(mask, grid)
         if mask and not tree.trunk:
-            case = next(iter(case_names(label, None)), "a label")
+            name = case.name if "file" in case.provenance else "a label"
             warnings.warn(
-                f"aortaseg-metrics: LabelVessels found no aorta in {case}, so all of it is 'unnamed'. "
+                f"aortaseg-metrics: LabelVessels found no aorta in {name}, so all of it is 'unnamed'. "
                 "Give it the whole aorta, without other organs, before any random crop.",
                 stacklevel=2,
             )

@@ -41,6 +41,13 @@ def test_a_mistake_is_named(settings, message):
         load_config(settings)
 
 
+def test_keywords_in_any_case_and_whole_floats_are_understood():
+    typed = EvalConfig(convention="MedPy", branches="None", structures={"Aorta": [1.0, "2"]}, trunk="Aorta")
+    assert typed == EvalConfig(convention="medpy", branches="none", structures={"Aorta": [1, 2]}, trunk=["Aorta"])
+    with pytest.raises(InputError, match="whole number"):
+        EvalConfig(structures={"aorta": 1.5})
+
+
 def test_it_is_frozen():
     with pytest.raises(ValueError, match="frozen"):
         EvalConfig().threshold = 0.3
@@ -55,7 +62,12 @@ def test_yaml_as_windows_saves_it(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(YAML.encode("gbk"), "Save it as UTF-8"), (b"", "it is empty"), (b"a: 1\na: 2", "stands twice")],
+    [
+        (YAML.encode("gbk"), "Save it as UTF-8"),
+        (b"", "it is empty"),
+        (b"a: 1\na: 2", "stands twice"),
+        (b"a: 2024-13-01", "cannot be read"),
+    ],
 )
 def test_an_unreadable_file_is_named(tmp_path, content, message):
     (tmp_path / "c.yaml").write_bytes(content)

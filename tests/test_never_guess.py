@@ -313,8 +313,10 @@ class TestMillimetres:
         assert provenance(resize((8, 8, 8))) == {"file": "label.nii", "cropped": False, "original_spacing": [*SPACING]}
 
     def test_one_mask(self, load):
-        mask, grid = read_mask(load(REF * 3))
-        assert (mask.count, grid.array_spacing) == (192, SPACING)
+        case = read_mask(load(REF * 3))
+        assert (case.reference[3].count, case.grid.array_spacing) == (192, SPACING)
+        with pytest.raises(InputError, match="the mask holds the value -1000"):
+            am.split_branches(REF.astype("i2") - 1000, spacing=1)
         with pytest.raises(InputError, match="no voxel size"):
             read_mask(REF)
 

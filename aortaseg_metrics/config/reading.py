@@ -12,7 +12,8 @@ from .presets import from_nnunet
 MAX_CONFIG_BYTES = 16 << 20
 
 
-def read_settings(path: Path) -> dict[str, Any]:
+def parse_yaml(content: str | bytes) -> Any:
+    """Raises a `ValueError` for anything that is no YAML, and for a key that stands twice."""
     import yaml  # Slow to import, and most callers pass no file.
 
     class Loader(yaml.SafeLoader):
@@ -21,19 +22,26 @@ def read_settings(path: Path) -> dict[str, Any]:
             return super().construct_mapping(node, deep)
 
     try:
+        return yaml.load(content, Loader)
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    is_json = path.suffix.lower() == ".json"
+    try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise InputError(f"it is over the limit of {MAX_CONFIG_BYTES >> 20} MB for a config. Check the path.")
-        if path.suffix.lower() == ".json":
-            settings = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-        else:
-            settings = yaml.load(path.read_bytes(), Loader)
-    except (OSError, UnicodeDecodeError, json.JSONDecodeError, yaml.YAMLError, RecursionError) as error:
-        found = " ".join(str(error).split())
-        raise InputError(f"it cannot be read ({found}). Save it as UTF-8 YAML, indented by spaces, or JSON.") from None
+        content = path.read_bytes()
+        settings = json.loads(content, object_pairs_hook=_without_repeats) if is_json else parse_yaml(content)
+    except InputError:
+        raise
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"it cannot be read ({error}). Save it as UTF-8 YAML, indented by spaces, or JSON.") from None
     if not isinstance(settings, dict):
         found = "it is empty" if settings is None else f"it holds a {type(settings).__name__}"
         raise InputError(f"{found}. Write one 'key: value' per line, with a space after the colon.")
-    return from_nnunet(settings) if "labels" in settings and path.suffix.lower() == ".json" else settings
+    return from_nnunet(settings) if is_json and "labels" in settings else settings
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

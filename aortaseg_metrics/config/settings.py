@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,13 +12,15 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_serializer,
     field_validator,
     model_validator,
 )
 
-from ..errors import InputError, format_some
+from ..errors import InputError, suggestion
 from .catalogue import DEFAULT_METRICS, metric_named
+from .messages import explain
 from .metric_types import Column, Metric, poolable
 from .presets import PRESETS
 from .reading import read_settings
@@ -125,17 +126,23 @@ class EvalConfig(BaseModel):
     def __init__(self, *, preset: str | None = None, **settings: Any) -> None:
         if preset is not None:
             if not isinstance(preset, str) or preset.lower() not in PRESETS:
-                raise InputError(f"there is no preset {preset!r}. {_suggestion(str(preset), list(PRESETS))}")
+                raise InputError(f"there is no preset {preset!r}. {suggestion(str(preset), PRESETS)}")
             settings = {**PRESETS[preset.lower()], **settings}
         try:
             super().__init__(**settings)
         except ValidationError as error:
-            raise InputError(_explain(error, settings)) from None
+            raise InputError(explain(error, settings, ["preset", *EvalConfig.model_fields])) from None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        """`MedPy` is `medpy`. Only in `branches` and `trunk` can a word be the name of a structure."""
+        return value.lower() if isinstance(value, str) and info.field_name not in ("branches", "trunk") else value
 
     @field_validator("*")
     @classmethod
     def _freeze(cls, value: Any) -> Any:
-        """Here and not in the fields' types, which LightningCLI applies to dicts that it then edits."""
+        """This cannot be part of the fields' types: LightningCLI parses with those, and then edits the dicts."""
         return FrozenDict(value) if isinstance(value, dict) else value
 
     @model_validator(mode="after")
@@ -145,7 +152,7 @@ class EvalConfig(BaseModel):
         for key, names in {**used, "nsd_tolerance_mm": tolerances}.items():
             for name in names:
                 if self.structures and name not in self.structures:
-                    fix = _suggestion(name, list(self.structures))
+                    fix = suggestion(name, self.structures)
                     raise ValueError(f"{key} names {name!r}, which is not one of the structures. {fix}")
         if self.ignore_label in (0, *(label for labels in (self.structures or {}).values() for label in labels)):
             raise ValueError(f"ignore_label {self.ignore_label} is the background or a structure. Use another label.")
@@ -253,7 +260,7 @@ def load_config(config: ConfigLike = None, **overrides: Any) -> EvalConfig:
         return EvalConfig(preset=str(config), **overrides)
     path = Path(config).expanduser()
     if not path.exists():
-        raise InputError(f"config {str(config)!r} is no file and no preset. {_suggestion(str(config), list(PRESETS))}")
+        raise InputError(f"config {str(config)!r} is no file and no preset. {suggestion(str(config), PRESETS)}")
     try:
         return load_config(read_settings(path), **overrides)
     except InputError as error:
@@ -270,44 +277,8 @@ def config_for(name: str | None, config: ConfigLike, settings: dict[str, Any]) -
     """From an interface's arguments. `name` is the one metric that it computes, or None for the config's own."""
     settings = {_ALIASES.get(key, key): value for key, value in settings.items()}
     settings = {key: value for key, value in settings.items() if _ALREADY_SO.get(key, ...) is not value}
+    if name == "hd" and (percentile := settings.pop("percentile", None)) is not None:
+        name = f"hd{percentile}".removesuffix(".0")
     if name is not None:
-        settings["metrics"] = [
-            f"hd{settings.pop('percentile'):g}" if name == "hd" and "percentile" in settings else name
-        ]
+        settings["metrics"] = [name]
     return load_config(config, **settings)
-
-
-# Arguments of MONAI, torchmetrics and MedPy, which people bring along.
-_OTHER_TOOLS = {
-    "include_background": "Drop it: the background is never scored.",
-    "get_not_nans": "Drop it: results().summary() has the number of cases behind each mean.",
-    "num_classes": "Drop it: the labels are read from the masks.",
-    "percentile": "Drop it for HD95, or name the metric, such as 'hd90'.",
-    "ignore_empty": "See count_absent and empty_distance.",
-    "class_thresholds": "Use nsd_tolerance_mm.",
-    "symmetric": "Drop it: 'assd' is symmetric, and 'asd' is not.",
-    "voxelspacing": "Use spacing=.",
-    "connectivity": "Use neighbourhood=6, 18 or 26.",
-}
-
-
-def _suggestion(word: str, choices: list[str]) -> str:
-    close = get_close_matches(word.strip().lower(), choices, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from {format_some(choices, 30)}."
-
-
-def _explain(error: ValidationError, settings: Mapping[str, Any]) -> str:
-    """One sentence per bad key, in place of one per member of its type."""
-    reasons: dict[str, list[str]] = {}
-    for problem in error.errors():
-        key = str(problem["loc"][0]) if problem["loc"] else ""
-        if problem["type"] == "extra_forbidden":
-            fix = _OTHER_TOOLS.get(key) or _suggestion(key, ["preset", *EvalConfig.model_fields])
-            return f"there is no setting {key!r}. {fix}"
-        reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        if not key:
-            return reason
-        if problem["type"] == "value_error":
-            return f"{key} holds {problem['input']!r}: {reason.rstrip('.')}{'' if reason.endswith('?') else '.'}"
-        reasons.setdefault(key, []).append(reason)
-    return " ".join(f"{key} is {settings[key]!r}: {', or '.join(dict.fromkeys(why))}." for key, why in reasons.items())

@@ -33,21 +33,28 @@ class FrozenDict(dict[Key, Value]):
 
 
 def listed(value: Any) -> Any:
+    """One value as a tuple of one, and an array or tensor as Python's own numbers."""
+    value = value.tolist() if hasattr(value, "tolist") else value
     return (value,) if isinstance(value, str) or not hasattr(value, "__len__") else value
 
 
 def as_label(value: Any) -> Any:
-    """The text "7" is the label 7."""
-    return int(value) if isinstance(value, str) and value.isdecimal() else value
+    """The text "7" and the float 7.0, as from `np.unique(image.get_fdata())`, are the label 7."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    is_whole = value.isdecimal() if isinstance(value, str) else isinstance(value, float) and value.is_integer()
+    return int(value) if is_whole else value
+
+
+def is_label_value(value: Any) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool) and value > 0
 
 
 def _labels(value: Any) -> tuple[Label, ...]:
     labels = tuple(map(as_label, listed(value)))
-    for label in labels or [0]:
-        if isinstance(label, str) and not any(character.isalpha() for character in label):
-            raise ValueError("write several labels as a list, such as [1, 2]")
-        if not isinstance(label, str) and (isinstance(label, bool) or not hasattr(label, "__index__") or label <= 0):
-            raise ValueError("a label is a whole number above 0 (0 is the background), a segment's name, or 'any'")
+    if any(isinstance(label, str) and not any(map(str.isalpha, label)) for label in labels):
+        raise ValueError("write several labels as a list, such as [1, 2]")
+    if not labels or not all(isinstance(label, str) or is_label_value(label) for label in labels):
+        raise ValueError("a label is a whole number above 0 (0 is the background), a segment's name, or 'any'")
     return labels
 
 
@@ -58,7 +65,9 @@ def _metric_names(value: Any) -> tuple[str, ...]:
 
 
 def branch_source(value: Any) -> Any:
-    return value if value in ("auto", "none") or isinstance(value, Mapping) else listed(value)
+    if isinstance(value, str) and value.lower() in ("auto", "none"):
+        return value.lower()
+    return value if isinstance(value, Mapping) else listed(value)
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]

@@ -20,7 +20,7 @@ _ORIGIN_TOLERANCE_VOXELS = 0.1
 _FIELD_TOLERANCE_VOXELS = 2
 # Two masks of one scan have at least this share of the smaller field of view in common.
 _LEAST_SHARED_FIELD = 0.5
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +129,7 @@ def header_fault(prediction: Geometry, reference: Geometry) -> str | None:
         return lost.format("reference")
     if _is_blank(prediction) and (same_voxels or (unit[0] and off_centre and not placement(prediction, reference))):
         return lost.format("prediction")
-    mirrored = placement(Geometry(prediction.shape, _LPS_TO_RAS @ prediction.affine), reference)
+    mirrored = placement(Geometry(prediction.shape, LPS_TO_RAS @ prediction.affine), reference)
     if mirrored and mirrored.is_identity(reference):
         return "One of them was saved with an LPS affine in place of RAS. Save it again with its image's affine."
     sizes = np.array([prediction.extent_mm, reference.extent_mm])
@@ -149,7 +149,7 @@ def header_fault(prediction: Geometry, reference: Geometry) -> str | None:
 def _is_blank(grid: Geometry) -> bool:
     """Whether the affine holds a spacing at most, as nibabel and ITK write it for a bare array."""
     spacing = np.diag([*voxel_sizes(grid.affine), 1])
-    return any(np.allclose(grid.affine, each) for each in (spacing, _LPS_TO_RAS @ spacing))
+    return any(np.allclose(grid.affine, each) for each in (spacing, LPS_TO_RAS @ spacing))
 
 
 def _share_within(source: Geometry, target: Geometry) -> float:

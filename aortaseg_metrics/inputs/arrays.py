@@ -10,16 +10,21 @@ from ..errors import InputError, format_shape
 
 Voxels = Any
 """A NumPy array, or a torch tensor that NumPy cannot view: one on a GPU, or in bfloat16."""
+Sizes = tuple[int, ...]
 
 
 def is_tensor(value: Any) -> bool:
     return hasattr(value, "detach")
 
 
+def _plain_tensor(tensor: Any) -> Any:
+    return (tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor).detach()
+
+
 def as_voxels(value: Any, role: str) -> Voxels:
     """A view without metadata. Nothing is copied."""
     if is_tensor(value):
-        tensor = (value.as_tensor() if hasattr(value, "as_tensor") else value).detach()
+        tensor = _plain_tensor(value)
         if tensor.device.type != "cpu" or str(tensor.dtype) == "torch.bfloat16":
             return tensor
         value = tensor.numpy()
@@ -39,7 +44,7 @@ def to_numpy(value: Any) -> NDArray[Any]:
     """A copy on the host, for something small."""
     if not is_tensor(value):
         return np.asarray(value)
-    tensor = (value.as_tensor() if hasattr(value, "as_tensor") else value).detach().cpu()
+    tensor = _plain_tensor(value).cpu()
     array: NDArray[Any] = (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
     return array
 
@@ -61,7 +66,7 @@ def is_rounded(value: Any) -> bool:
     return "float16" in str(getattr(value, "dtype", ""))
 
 
-def whole_numbers(values: Any) -> tuple[int, ...]:
+def whole_numbers(values: Any) -> Sizes:
     return tuple(map(int, values.tolist() if hasattr(values, "tolist") else values))
 
 
@@ -80,5 +85,8 @@ def as_affines(given: Any) -> list[NDArray[np.float64]]:
     matrices = given if isinstance(given, list | tuple) and given and np.ndim(given[0]) == 2 else [given]
     if any(map(is_rounded, matrices)):
         raise InputError("the affine is in half precision, which has rounded it. Pass it as float32 or float64.")
-    arrays = [to_numpy(each) for each in matrices]
+    try:
+        arrays = [to_numpy(each).astype(np.float64) for each in matrices]
+    except (TypeError, ValueError):
+        raise InputError(f"the affine is a {type(given).__name__} that is no matrix. Give 4×4 numbers.") from None
     return [as_affine(matrix) for each in arrays for matrix in (each if each.ndim == 3 else [each])]

@@ -1,16 +1,16 @@
 """From one call's arguments to its cases."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from ..config import EvalConfig
-from ..engine.grid import Grid
-from ..engine.masks import Mask
+from ..config import ConfigLike, EvalConfig, load_config
 from ..errors import InputError, format_shape, format_some, naming_case
+from ..scoring.case import Case
 from .arrays import Voxels, as_affines, as_voxels
 from .layout import FIRST_LEVEL, as_batches, refuse_levels, spatial_ndim
 from .metadata import Metadata, is_decollated, metadata_of, unwrapped
@@ -40,7 +40,8 @@ def samples_of(
         spacings = None if spacing is None else Spacings(spacing)
         affines = None if affine is None else as_affines(affine)
         declared = _Declared(spacings, affine, true[0] if true else _NO_METADATA)
-        arrays = _case_arrays(prediction, reference, declared, config, batched, len({*ids} or {m.path for m in true}))
+        distinct_names = len(set(ids) or {each.path for each in true})
+        arrays = _case_arrays(prediction, reference, declared, config, batched, distinct_names)
         count = len(arrays)
         if ids and len(ids) != count:
             raise InputError(f"there are {len(ids)} case ids for {count} cases. Give one per case.")
@@ -51,7 +52,7 @@ def samples_of(
             raise InputError(f"the first prediction is oriented unlike its reference, and {_STACKED}.")
         if len(true) != count and spacings is None and affines is None and any(each.has_mm for each in true):
             raise InputError(f"the reference holds {count} cases, but {_STACKED}, or pass spacing=.")
-        table = None if spacings is None else spacings.table(count).tolist()
+        table = spacings.table(count).tolist() if spacings else None
     predicted, true = (each if len(each) == count else [_NO_METADATA] * count for each in (predicted, true))
     samples = []
     for index, ((voxels, true_voxels), own, of_label) in enumerate(zip(arrays, predicted, true, strict=True)):
@@ -60,25 +61,48 @@ def samples_of(
             turn = _turn(own, voxels, of_label, true_voxels)
         identity = ids[index] if ids else of_label.path
         scan = ids[index] if ids else own.path if own.path != identity else None
-        steps = None if table is None else tuple(table[index] * (voxels.ndim - 1 if len(table[index]) == 1 else 1))
+        steps = tuple(table[index]) if table else None
+        if steps and len(steps) == 1:  # One size for every axis.
+            steps *= len(_space(voxels))
         matrix = affines[index % len(affines)] if affines else None
         samples.append(Sample(name, identity, scan, voxels, true_voxels, steps, matrix, of_label, turn))
     return samples
 
 
-def read_mask(mask: Any, *, spacing: Any = None, affine: Any = None) -> tuple[Mask, Grid]:
-    """Every non-zero voxel of one array or tensor, and its grid, which must have a spacing."""
-    config = EvalConfig(prediction="labels")
-    samples = samples_of(mask, mask, config, batched=False, spacing=spacing, affine=affine)
+def read_mask(
+    mask: Any, *, spacing: Any = None, affine: Any = None, config: ConfigLike = None, trunk: Any = None
+) -> Case:
+    """One array or tensor, which must have a spacing, as a case's reference. Any `trunk` is the case's prediction."""
+    config = load_config(config, prediction="labels", prediction_labels=None)
+    samples = samples_of(mask if trunk is None else trunk, mask, config, batched=False, spacing=spacing, affine=affine)
     if len(samples) > 1:
         raise InputError(f"the mask holds {len(samples)} cases. Pass one at a time.")
     case = samples[0].read(config)
-    if case.grid.array_spacing is None:
-        raise InputError(
-            f"case {case.name}: the mask has no voxel size. Give it an affine (affine=, or a MetaTensor loaded from a "
-            "file with a header), or pass spacing=(…) in mm along its axes."
-        )
-    return Mask.union(case.reference.values(), case.grid.shape), case.grid
+    with naming_case(case.name):
+        if case.grid.array_spacing is None:
+            raise InputError(
+                "the mask has no voxel size. Give it an affine (affine=, or a MetaTensor loaded from a file with a "
+                "header), or pass spacing=(…) in mm along its axes."
+            )
+        values = [label for label in case.reference if isinstance(label, int) and label != config.ignore_label]
+        if min(values, default=0) < 0:
+            raise InputError(f"the mask holds the value {min(values)}, but labels are 0 or more. Pass a label map.")
+    return case
+
+
+def names_apart(cases: Sequence[tuple[str, str | None]]) -> list[str]:
+    """A name of its own for each case, from its name and its `Sample.identity`.
+
+    Files of one name get their folder's, as in `s0012/label`. What is still alike is numbered, as in `s0012#2`.
+    """
+    files = Counter(name for name, _ in set(cases))
+    seen: Counter[str] = Counter()
+    names = []
+    for own, identity in cases:
+        name = f"{PurePath(identity).parent.name}/{own}" if identity and files[own] > 1 else own
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return names
 
 
 def case_names(reference: Any, case_ids: Any) -> list[str]:
@@ -123,6 +147,7 @@ class _Declared:
 
     def __init__(self, spacings: Spacings | None, affine: Any, metadata: Metadata) -> None:
         self._spacings, self._metadata = spacings, metadata
+        # From the size of the matrix, or of the last of several: 3×3 is for a 2D image.
         self._affine_ndim = None if affine is None else len(affine[-1][-1] if np.ndim(affine[0]) > 1 else affine) - 1
 
     @property
@@ -130,13 +155,10 @@ class _Declared:
         return self._metadata.ndim is not None
 
     def ndim(self, reference: Voxels, cases: int) -> int | None:
-        given, own = self._spacings.ndim(cases) if self._spacings else None, self._metadata.ndim
-        if (
-            given
-            and own
-            and given != own <= reference.ndim
-            and not self._metadata.staleness(tuple(reference.shape[-own:]))
-        ):
+        given = self._spacings.ndim(cases) if self._spacings else None
+        own = self._metadata.ndim
+        differ = given and own and given != own and own <= reference.ndim
+        if own and differ and not self._metadata.staleness(tuple(reference.shape[-own:])):
             raise InputError(
                 f"the spacing has {given} values, but the reference's metadata says that it has {own} spatial axes. "
                 f"Give {own} values, or none to take them from its affine."
@@ -149,7 +171,7 @@ class _Declared:
 def _case_arrays(
     prediction: Any, reference: Any, declared: _Declared, config: EvalConfig, batched: bool, names: int
 ) -> list[tuple[Voxels, Voxels]]:
-    """Both arrays of each case, as (channel, *space)."""
+    """Both arrays of each case, as (channel, *space). `names` is the number of different ids or files."""
     in_batch = batched = batched or getattr(reference, "is_batch", False)
     predictions, references = (
         [as_voxels(unwrapped(item), role) for item in each] if is_decollated(each) else as_voxels(unwrapped(each), role)

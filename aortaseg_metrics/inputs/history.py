@@ -12,11 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.distances import Floats
+from ..engine.grid import Floats
 from ..errors import format_shape
-from .arrays import as_affine, whole_numbers
-
-Sizes = tuple[int, ...]
+from .arrays import Sizes, as_affine, whole_numbers
 
 _RESCALES = re.compile(r"(Resize|Zoom|Affine|Rotate)d?$")
 # Resampling rounds the size of the grid, which moves its edges by up to this many voxels.

@@ -22,11 +22,14 @@ def spatial_ndim(prediction: Voxels, reference: Voxels, config: EvalConfig, *, b
         in_batch: the arrays are a batch or one of its cases, and so usually have a channel axis.
     """
     most, fewest = max(prediction.ndim, reference.ndim), min(prediction.ndim, reference.ndim)
+    case_axes = int(batched)
     if most != fewest:
-        # A 2D reference with its one channel, against a network's levels, which `as_batches` then refuses.
-        levels = prediction.ndim - 1 == reference.ndim >= 4 - (in_batch and not batched) and reference.shape[-3] == 1
-        return 2 if levels and reference.ndim < 5 else max(2, min(3, most - 1 - batched))
-    if most < 3 + batched:
+        # A 2D reference with its one channel, against a network's stacked levels, which `as_batches` then refuses.
+        flat_ndims = (3, 4) if in_batch and not batched else (4,)
+        if reference.ndim in flat_ndims and prediction.ndim == reference.ndim + 1 and reference.shape[-3] == 1:
+            return 2
+        return max(2, min(3, most - 1 - case_axes))  # The one with more axes has channels.
+    if most < 3 + case_axes:
         return 2
     if most > 4 or tuple(prediction.shape[:-3]) != tuple(reference.shape[:-3]):
         return 3
@@ -39,9 +42,10 @@ def spatial_ndim(prediction: Voxels, reference: Voxels, config: EvalConfig, *, b
         return 2 if batched or (most == 4 and len(reference) > 1 and not _is_one_hot(reference)) else 3
     thin = size <= _MOST_CHANNELS and size < plane
     if _is_one_hot(true):
+        # A volume with one full slice is one-hot too, so that needs a background channel or two channels in use.
         if true[0].max() > 0 or int(to_numpy(true).any(axis=(1, 2)).sum()) > 1:
             return 2
-    elif config.prediction.startswith("multilabel") and most == 3 + batched:
+    elif config.prediction.startswith("multilabel") and most == 3 + case_axes:
         if thin:
             return 2
     elif true.shape[-1] > 1 and _is_one_hot(transposed(true, (2, 0, 1))):
@@ -101,12 +105,17 @@ def as_batches(
     return predictions, references
 
 
-def refuse_levels(references: Sequence[Voxels], names: int) -> None:
-    """A list holds one case per item. `references` has each item as (case, channel, *space)."""
-    shapes = [tuple(each.shape[2:]) for each in references]
-    if len(shapes) > 1 and (len(references[0]) > 1 or (names < len(shapes) and all(map(_halves, pairwise(shapes))))):
+def refuse_levels(items: Sequence[Voxels], names: int) -> None:
+    """Refuse a list whose items are batches, or that halve in size and have no names of their own.
+
+    Args:
+        items: each as (case, channel, *space).
+        names: the number of different ids or files.
+    """
+    shapes = [tuple(each.shape[2:]) for each in items]
+    if len(shapes) > 1 and (len(items[0]) > 1 or (names < len(shapes) and all(map(_halves, pairwise(shapes))))):
         raise InputError(
-            f"the lists hold {' and '.join(format_shape(each.shape) for each in references[:2])}, like the levels of "
+            f"the lists hold {' and '.join(format_shape(each.shape) for each in items[:2])}, like the levels of "
             f"a network. {FIRST_LEVEL}: outputs[0] and targets[0]. If they are cases, give one per item, each with "
             "its own case id."
         )

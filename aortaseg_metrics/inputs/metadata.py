@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.distances import Floats
+from ..engine.grid import Floats
+from .alignment import LPS_TO_RAS
 from .arrays import as_affine, is_rounded, is_tensor, to_numpy, whole_numbers
 from .history import History, steps_of
-
-_LPS_TO_RAS = np.array([[-1], [-1], [1], [1]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,4 +117,4 @@ def _of_monai(matrix: Floats, entry: Callable[[str], Any], operations: Any) -> M
     # Without a file's shape, a 4×4 affine may be MONAI's default for a 2D image too.
     ndim = None if made_up else 2 if len(matrix) == 3 else min(3, len(shape)) if shape else None
     in_mm = affine * [[unit], [unit], [unit], [1]] if unit != 1 else affine
-    return Metadata(in_mm * _LPS_TO_RAS if entry("space") == "LPS" else in_mm, made_up, False, ndim, path, history)
+    return Metadata(LPS_TO_RAS @ in_mm if entry("space") == "LPS" else in_mm, made_up, False, ndim, path, history)

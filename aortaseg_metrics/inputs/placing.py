@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.distances import Floats
+from ..engine.grid import Floats
 from ..engine.masks import Mask
 from ..errors import InputError, format_shape
 from .alignment import Geometry, difference, placement, reorientation
-from .arrays import Voxels, as_affine, is_tensor, transposed
+from .arrays import Sizes, Voxels, as_affine, is_tensor, transposed
 from .metadata import Metadata
-
-Sizes = tuple[int, ...]
 
 IF_ALIGNED = (
     "If its voxels already match the reference's, and it only inherited that affine, pass prediction.as_tensor()."
@@ -77,9 +75,10 @@ def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: 
             transformed = any(each.history and each.history.steps for each in (predicted, true))
             found = difference(own, target, ("the prediction", "the reference"))
             cause = f"{found}. {_INVERT}" if transformed else error
-            # Without the prediction's affine, the distances would be in the reference's 1 mm.
+            # If the reference's header was lost, dropping the prediction's affine would leave a spacing of 1 mm.
             lost = np.allclose(_steps(target), 1) and not np.allclose(_steps(own), 1) and shape == true_shape
-            raise InputError(f"{cause} {IF_ALIGNED}{' Give the true spacing= with it.' * lost}") from None
+            fix = f"{IF_ALIGNED} Give the true spacing= with it." if lost else IF_ALIGNED
+            raise InputError(f"{cause} {fix}") from None
     # A placement counts its axes from the array's last.
     order = tuple(2 - place.axes[2 - axis] for axis in range(len(shape)))
     flips = tuple(2 - axis for axis in place.flips if 2 - axis < len(shape))

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..config import EvalConfig
-from ..engine.distances import Floats
-from ..engine.grid import Grid, spacing_of
+from ..engine.grid import Floats, Grid, spacing_of
 from ..engine.masks import ALL_AXES, Mask, Shape
 from ..engine.scan import memory_order
 from ..errors import InputError, format_mm, format_shape, naming_case

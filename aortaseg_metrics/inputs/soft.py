@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..config import ANY, Label
-from ..engine.distances import Floats
+from ..engine.grid import Floats
 from ..engine.masks import Mask
 from ..engine.threads import spans
 from ..errors import InputError

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.distances import Floats
+from ..engine.grid import Floats
 from ..errors import InputError
 from .arrays import is_rounded, is_tensor, to_numpy
 

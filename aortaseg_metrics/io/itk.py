@@ -14,7 +14,7 @@ from isal import isal_zlib
 from ..engine.grid import Floats
 from ..engine.threads import spans
 from ..errors import InputError
-from ..inputs.alignment import Geometry
+from ..inputs.alignment import LPS_TO_RAS, Geometry
 from .header import SLAB_BYTES, Header, Segment, Slabs
 
 # 3D Slicer writes about 700 bytes per segment.
@@ -69,8 +69,18 @@ def open_itk(path: Path) -> Header:
 
     affine = _affine(reader, fields.get("space units", fields.get("units", "")))
     oriented = not fields.keys().isdisjoint(("space directions", "TransformMatrix", "Orientation", "Rotation"))
-    cropped, segments = "Segmentation_ReferenceImageExtentOffset" in fields, _segments(fields, channels)
-    return Header(sizes[:3], affine, channels, dtype, files, slabs, 0.0, segments, cropped, _scan(fields), {}, oriented)
+    return Header(
+        sizes[:3],
+        affine,
+        channels,
+        dtype,
+        files,
+        slabs,
+        segments=_segments(fields, channels),
+        cropped="Segmentation_ReferenceImageExtentOffset" in fields,
+        scan=_scan(fields),
+        oriented=oriented,
+    )
 
 
 def _data_files(path: Path, fields: dict[str, str]) -> list[Path]:
@@ -126,8 +136,7 @@ def _affine(reader: Any, units: str) -> Floats:
     if len(named) > 1 or not named <= _MM_PER_UNIT.keys():
         raise InputError(f"its spacing has the units {units}. Save it in mm.")
     affine[:3] *= _MM_PER_UNIT[named.pop()]
-    affine[:2] *= -1  # From LPS.
-    return affine
+    return LPS_TO_RAS @ affine
 
 
 def _segments(fields: dict[str, str], layers: int) -> tuple[Segment, ...]:

@@ -17,7 +17,7 @@ from nibabel.affines import voxel_sizes
 from ..engine.grid import Floats
 from ..engine.scan import Array
 from ..errors import InputError, format_mm
-from ..inputs.alignment import Geometry, placement
+from ..inputs.alignment import LPS_TO_RAS, Geometry, placement
 from ..inputs.metadata import mm_per_nifti_unit
 from .header import SLAB_BYTES, Header, Segment, Slabs
 
@@ -108,7 +108,7 @@ def _forms(header: Any, pixdim: Floats) -> dict[str, Floats]:
         if steps.all():
             forms["pixdim"] = forms["sform"] @ np.diag([*pixdim / steps, 1.0, 1.0, 1.0][:4])
     elif not forms:
-        forms = {"pixdim": spacing, "ITK": spacing * [-1, -1, 1, 1], "nibabel": header.get_base_affine()}
+        forms = {"pixdim": spacing, "ITK": LPS_TO_RAS @ spacing, "nibabel": header.get_base_affine()}
     unit = mm_per_nifti_unit(header["xyzt_units"])
     return {name: np.diag([unit, unit, unit, 1.0]) @ affine for name, affine in forms.items()}
 

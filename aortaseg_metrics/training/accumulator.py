@@ -3,10 +3,8 @@
 import hashlib
 import math
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePath
 from typing import Any
 
 import torch
@@ -14,7 +12,7 @@ import torch
 from ..config import EvalConfig
 from ..config.metric_types import ratio
 from ..errors import InputError
-from ..inputs.batches import samples_of
+from ..inputs.batches import names_apart, samples_of
 from ..results import Results
 from ..results.checks import refuse_other_numbering, refuse_unknown_labels
 from ..results.means import counted
@@ -110,7 +108,7 @@ class Accumulator:
 
     def _keep(self, entries: list[SeenCase]) -> list[SeenCase]:
         for entry in entries:
-            # An epoch may have 100,000 slices, whose records all say the same of a structure that they lack.
+            # Equal blank rows are kept once, since an epoch may have 100,000 slices.
             if self.entries and entry.record.blank_row == self.entries[-1].record.blank_row:
                 entry.record.blank_row = self.entries[-1].record.blank_row
             self.entries.append(entry)
@@ -131,20 +129,9 @@ def _digests(case: Case) -> tuple[str, str]:
 
 
 def _named_apart(entries: Sequence[SeenCase]) -> list[CaseRecord]:
-    """Files of one name get their folder's, as in `s0012/label`; what is still alike is numbered, as in `s0012#2`."""
-    sources: dict[str, set[str | None]] = {}
-    for entry in entries:
-        sources.setdefault(entry.record.name, set()).add(entry.identity)
-    seen: Counter[str] = Counter()
-    records = []
-    for entry in entries:
-        name = entry.record.name
-        if entry.identity and len(sources[name]) > 1:
-            name = f"{PurePath(entry.identity).parent.name}/{name}"
-        seen[name] += 1
-        name = name if seen[name] == 1 else f"{name}#{seen[name]}"
-        records.append(entry.record if name == entry.record.name else replace(entry.record, name=name))
-    return records
+    names = names_apart([(entry.record.name, entry.identity) for entry in entries])
+    records = (entry.record for entry in entries)
+    return [each if name == each.name else replace(each, name=name) for each, name in zip(records, names, strict=True)]
 
 
 def checked_in_training(results: Results) -> Results:
