@@ -204,7 +204,9 @@ def test_references_drawn_in_different_orders_are_not_mixed(tmp_path):
     assert dice("maps", structures={"inner": "lumen"}, prediction_labels={"inner": 1}) == {"inner": 0.75}
 
 
-@pytest.mark.parametrize("names", ["oslo/anna oslo/bjorn", "oslo/anna oslo/bjorn rome/anna rome/carla"])
+@pytest.mark.parametrize(
+    "names", ["oslo/anna oslo/bjorn", "site1/anna site1/bjorn", "oslo/anna oslo/bjorn rome/anna rome/carla"]
+)
 def test_patients_without_numbers_are_not_scored_as_structures(tmp_path, names):
     pred, ref = both_sides(tmp_path, *(f"{name}.nii" for name in names.split()))
     with pytest.raises(InputError, match="may be cases"):
@@ -228,11 +230,15 @@ def test_a_folder_that_is_skipped_need_not_be_a_case(tmp_path):
     assert (list(results.cases.dice), results.run["missing_predictions"]) == ([0.75, 0.75], ["old"])
 
 
-@pytest.mark.parametrize(("folder", "cases"), [("oslo", ["anna", "bjorn"]), ("s1", ["s1"])])
-def test_patients_on_one_grid_are_not_joined_into_one_mask(tmp_path, folder, cases):
+@pytest.mark.parametrize("folder", ["oslo", "site1"])
+def test_patients_on_one_grid_are_not_joined_into_one_mask(tmp_path, folder):
     for name in ("anna", "bjorn"):
         save(tmp_path / folder / f"{name}.nii", part(1))
-    assert list(find_masks(tmp_path / folder, ())) == cases
+    assert list(find_masks(tmp_path / folder, ())) == ["anna", "bjorn"]
+    with pytest.raises(InputError, match="may be cases"):
+        score(save(tmp_path / "carla.nii", part(1)), tmp_path / folder, config="sega")
+    save(tmp_path / folder / "Left iliac.nii", part(2))
+    assert list(find_masks(tmp_path / folder, ())) == [folder]
 
 
 def test_a_reference_may_be_one_hot(tmp_path):

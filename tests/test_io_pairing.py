@@ -197,6 +197,14 @@ def test_a_bad_manifest_names_the_cause(tmp_path, text, message):
         listed(tmp_path, text)
 
 
+@pytest.mark.parametrize(("stored", "typed"), [("\u00e9", "e\u0301"), ("e\u0301", "\u00e9")])
+def test_an_accent_in_a_path_may_be_spelt_either_way(tmp_path, stored, typed):
+    pred, ref = cohort(tmp_path, [stored])
+    (case,) = listed(tmp_path, f"prediction,reference\npred/{typed}.nii.gz,ref/{typed}.nii.gz")
+    assert case.prediction.samefile(pred / f"{stored}.nii.gz")
+    assert case.reference.samefile(ref / f"{stored}.nii.gz")
+
+
 def test_groups_are_one_however_they_are_capitalised(tmp_path):
     cohort(tmp_path, "ab")
     cases = listed(tmp_path, CLEAN.replace("北京", "Oslo").replace("07", "OSLO"))

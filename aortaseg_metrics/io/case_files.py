@@ -16,7 +16,7 @@ from ..errors import InputError, format_mm, format_shape, format_some, naming_ca
 from ..inputs.alignment import Geometry, placement, resampled, resampled_channels
 from ..inputs.channels import Prediction, Reference, read_prediction, read_reference
 from ..scoring.case import Case, Masks, SoftSum
-from .common_grid import common_grid, widened, with_shared_forms
+from .common_grid import common_grid, extended_to, with_shared_forms
 from .header import Header
 from .naming import Keys, Vocabulary, segment_keys
 from .nnunet_probabilities import is_nnunet_probabilities, open_nnunet_probabilities
@@ -232,7 +232,7 @@ class OpenCase:
             if anchor.scan or (case._prediction.headers and not all_cropped):
                 continue
             scan = case._image_geometry()
-            case.target = widened(case.target, scan.extent_mm if scan else widest)
+            case.target = extended_to(case.target, scan.extent_mm if scan else widest)
 
     def _image_geometry(self) -> Geometry | None:
         with suppress(InputError):  # A damaged image costs only its picture.

@@ -118,13 +118,15 @@ def _from_folders(paths: Paths, known: Collection[str], missing: Missing | None)
     paired = set(predictions.values())
     unmatched = {name: path for name, path in offered.items() if path not in paired}
     both = {name: [path, references[name]] for name, path in predictions.items()}
+    # A folder among the references that will be left out need not look like a case.
     alone = {} if missing == "skip" and both else {name: [path] for name, path in references.items()}
     refuse_doubtful_folders(alone | both, known, paths["reference"])
     sides = {"prediction": offered, "reference": references}
     unused = {role: unused_files(paths[role], set(cases.values())) for role, cases in sides.items()}
     # A prediction in a folder of its own would otherwise count as missed.
     astray = [*unused["prediction"], *(file for path in unmatched.values() for file in unused_files(path, ()))]
-    for name, path in match_cases(references.keys() - predictions, {name_of(each): each for each in astray}).items():
+    if misplaced := match_cases(references.keys() - predictions, {name_of(each): each for each in astray}):
+        name, path = min(misplaced.items())
         raise InputError(
             f"{path} may be the prediction of case {name}, but it is not where the others are. Move it to "
             f"{paths['prediction']}, or list the pairs in a manifest."
@@ -180,9 +182,10 @@ def _from_manifest(paths: Paths, known: Collection[str], model: Path | None) -> 
         else:
             raise InputError(f"{manifest} has no column {role!r}. Add it, or give the folder of the {role}s.")
     references = found.paths["reference"]
-    if unknown := [f"{name!r} (line {each.line})" for name, each in entries.items() if name not in references]:
-        zeros = " A spreadsheet may have dropped leading zeros." if unknown[0][1].isdigit() else ""
-        raise InputError(f"{manifest}: there is no reference for {format_some(unknown, 6)}.{zeros} Correct the rows.")
+    if unknown := [name for name in entries if name not in references]:
+        rows = format_some([f"{name!r} (line {entries[name].line})" for name in unknown], 6)
+        zeros = " A spreadsheet may have dropped leading zeros." if unknown[0].isdecimal() else ""
+        raise InputError(f"{manifest}: there is no reference for {rows}.{zeros} Correct the rows.")
     found.paths["reference"] = {name: references[name] for name in entries}
     if "prediction" in paths and "prediction" not in columns:
         paired = set(found.paths["prediction"].values())
@@ -214,7 +217,10 @@ def _named(entries: list[ManifestRow], manifest: Path) -> dict[str, ManifestRow]
 
 def _located(cell: str, bases: list[Path]) -> Path:
     """A relative path starts at the folder given for its column, or else at the manifest's."""
-    candidates = [base / Path(cell.replace("\\", "/")).expanduser() for base in bases]
+    typed = cell.replace("\\", "/")
+    # macOS stores an accent apart from its letter, in the names of files and in what is copied from them.
+    spellings = dict.fromkeys([typed, unicodedata.normalize("NFC", typed), unicodedata.normalize("NFD", typed)])
+    candidates = [base / Path(each).expanduser() for base in bases for each in spellings]
     return next(filter(Path.exists, candidates), candidates[0])
 
 

@@ -131,7 +131,7 @@ def _refuse_other_grid(header: Header, anchor: Header, *, sibling: bool, resampl
         )
 
 
-def widened(grid: Geometry, extent_mm: Floats) -> Geometry:
+def extended_to(grid: Geometry, extent_mm: Floats) -> Geometry:
     """`grid` with voxels added at its far ends, until it is at least as large as another's `extent_mm`."""
     wanted = extent_mm[io_orientation(grid.affine)[:, 0].astype(int)] / voxel_sizes(grid.affine)
     shape = np.maximum(grid.mask_shape[::-1], np.ceil(wanted.round(2)).astype(int))

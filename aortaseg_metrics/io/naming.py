@@ -19,6 +19,9 @@ Keys = list[Label]
 """The keys of one mask in a `Case`: its label first, then any names by which the config knows it."""
 
 _UNNAMED = re.compile(r"(segment_?|label_?|l)?\d+")
+_ANATOMICAL_WORDS = {
+    word for preset in PRESETS.values() for name in preset["structures"] for word in re.findall("[a-z]+", name)
+}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -30,6 +33,11 @@ def plain(name: str) -> str:
 def presets_with(name: str) -> set[str]:
     """The presets that have a structure of this name. Two names of one preset are surely two things."""
     return {key for key, preset in PRESETS.items() if plain(name) in preset["structures"]}
+
+
+def is_anatomical(name: str) -> bool:
+    """Whether it is a preset's structure, or is made of their words, as `lumen` and `left_iliac` are."""
+    return bool(presets_with(name)) or set(plain(name).split("_")) <= _ANATOMICAL_WORDS
 
 
 def wanted_labels(config: EvalConfig, *, prediction: bool) -> Wanted:
@@ -62,10 +70,10 @@ class Vocabulary:
         for segment in true:
             if segment.value is not None:
                 self.values.setdefault(plain(segment.name), set()).add(segment.value)
-        first_last = [*true, *predicted][::-1]
-        files = {plain(each.name): each.name for each in first_last if each.value is None}
+        backwards = [*true, *predicted][::-1]  # So that the first spelling of a name is the one that stays.
+        files = {plain(each.name): each.name for each in backwards if each.value is None}
         self._preferred = files | self._declared
-        self._spellings = {plain(each.name): each.name for each in first_last}
+        self._spellings = {plain(each.name): each.name for each in backwards}
         self.goes_by_name = bool(files) or any(len(each) > 1 for each in self.values.values())
 
     def declared_names_of(self, segment: Segment) -> list[str]:

@@ -43,12 +43,9 @@ def read_json(path: Path) -> Any:
 def with_dataset(config: EvalConfig, dataset: Path) -> EvalConfig:
     """The config, with the labels of a dataset.json wherever it gives none of its own."""
     found = load_config(dataset)
-    ignored = found.ignore_label
-    ignored = (
-        config.ignore_label
-        if config.ignore_label is not None or ignored is None or config.names_label(ignored)
-        else ignored
-    )
+    ignored = config.ignore_label
+    if ignored is None and found.ignore_label is not None and not config.names_label(found.ignore_label):
+        ignored = found.ignore_label
     labels = {} if config.structures else {"structures": found.structures, "channels": found.channels}
     return load_config(config, ignore_label=ignored, **labels)
 
@@ -84,9 +81,8 @@ def read_cross_validation(path: Path, model: Path, references: Path | None) -> C
         listed = _validated(validation / "summary.json")
         if not masks and not listed:
             trained = (folder / "checkpoint_final.pth").exists()
-            unfinished[name] = (
-                f"left out, since its {'validation has not run' if trained else 'training has not finished'}"
-            )
+            why = "validation has not run" if trained else "training has not finished"
+            unfinished[name] = f"left out, since its {why}"
         elif not (validation / "summary.json").exists():
             unfinished[name] = f"its validation has no summary.json, so it may lack cases; it has {len(masks)}"
         own = {case: file for case, file in find_cases(validation).items() if file in masks} if masks else {}
@@ -104,17 +100,16 @@ def read_cross_validation(path: Path, model: Path, references: Path | None) -> C
         )
         raise InputError(f"no fold of {model} has validated a case ({found}). Run nnUNetv2_train with --c, or --val.")
     preprocessed = _preprocessed_folders(model, named)
-    if path == model and (
-        splits := next(filter(Path.is_file, (each / "splits_final.json" for each in preprocessed)), None)
-    ):
-        absent = [f"fold_{number}" for number in range(len(read_json(splits)))]
-        numbered = any(fold != "all" for fold in folds.values())
-        unfinished |= {
-            name: "left out, since it was not started" for name in absent if numbered and not (model / name).is_dir()
-        }
-    return CrossValidation(
-        predictions, folds, references or _references(model, named, preprocessed), dict(sorted(unfinished.items()))
-    )
+    if path == model and set(folds.values()) != {"all"}:
+        unfinished |= dict.fromkeys(_folds_not_started(model, preprocessed), "left out, since it was not started")
+    references = references or _references(model, named, preprocessed)
+    return CrossValidation(predictions, folds, references, dict(sorted(unfinished.items())))
+
+
+def _folds_not_started(model: Path, preprocessed: list[Path]) -> list[str]:
+    splits = next(filter(Path.is_file, (each / "splits_final.json" for each in preprocessed)), None)
+    planned = [f"fold_{number}" for number in range(len(read_json(splits)))] if splits else []
+    return [name for name in planned if not (model / name).is_dir()]
 
 
 def _folds_in(folder: Path) -> list[Path]:

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import InputError, format_some
-from ..inputs.alignment import placement
 from ..inputs.batches import case_name
 from ..results.store import ARCHIVE
 from ..results.writing import PathLike
-from .naming import plain, presets_with
-from .volumes import SUFFIXES, is_volume, open_volume
+from .naming import is_anatomical, plain
+from .volumes import SUFFIXES, is_volume
 
 Item = TypeVar("Item")
 
@@ -148,11 +147,15 @@ def refuse_doubtful_folders(cases: Mapping[str, Collection[Path]], known: Collec
     }
     counts = Counter(name for own in names.values() for name in own)
     for case, own in folders.items():
+        if not own or any(_is_structure(file, known) for folder in own for file in volumes_in(folder)):
+            continue
+        # Structures recur from case to case, and patients do not.
         recurring = sum(counts[name] > 1 for name in names[case])
-        is_case = root in own or _are_numbered([case])
-        recurs = (recurring or len(cases) == 1) if is_case else 2 * recurring > len(names[case])
-        files = [file for folder in own for file in volumes_in(folder)]
-        if own and not any(_is_structure(file, known) for file in files) and (_are_numbered(names[case]) or not recurs):
+        if root in own or _are_numbered([case]):  # The folder is likely a case, so less is asked.
+            are_structures = recurring > 0 or len(cases) == len(names[case]) == 1
+        else:
+            are_structures = 2 * recurring > len(names[case])
+        if not are_structures or _are_numbered(names[case]):
             raise InputError(
                 f"{own[-1]} holds {format_some([file.name for file in volumes_in(own[-1])], 4)}, which may be cases, "
                 f"or the structures of a case {case!r}. If they are cases, move them up beside the others, or list "
@@ -163,15 +166,11 @@ def refuse_doubtful_folders(cases: Mapping[str, Collection[Path]], known: Collec
 
 def find_masks(path: Path, known: Collection[str]) -> dict[str, Path]:
     """By case name, for a command that takes one mask, one case's folder of structures, or a folder of cases."""
-    files = _masks_in(path) if path.is_dir() else []
-    if path.is_dir() and not any(_is_structure(file, known) for file in files):
-        first, *others = files or [path]
-        named_as_case = _are_numbered([name_of(path)]) and not _are_numbered([name_of(file) for file in files])
-        if not (named_as_case and others and _share_a_grid(first, others)):
-            cases = find_cases(path, known)
-            refuse_doubtful_folders({name: [each] for name, each in cases.items()}, known, path)
-            return cases
-    return {name_of(path): path}
+    if not path.is_dir() or any(_is_structure(file, known) for file in _masks_in(path)):
+        return {name_of(path): path}
+    cases = find_cases(path, known)
+    refuse_doubtful_folders({name: [each] for name, each in cases.items()}, known, path)
+    return cases
 
 
 def unused_files(folder: Path, used: Collection[Path]) -> list[Path]:
@@ -227,20 +226,12 @@ def _is_declared(file: Path, known: Collection[str]) -> bool:
 
 
 def _is_structure(file: Path, known: Collection[str]) -> bool:
-    return _is_declared(file, known) or any(map(presets_with, structure_names(file)))
+    return _is_declared(file, known) or any(map(is_anatomical, structure_names(file)))
 
 
 def _are_numbered(names: Collection[str]) -> bool:
     """Whether most of them look like the names of cases."""
     return 2 * sum(len(name) < 2 or any(map(str.isdigit, name)) for name in names) > len(names)
-
-
-def _share_a_grid(first: Path, others: Iterable[Path]) -> bool:
-    try:
-        grid = open_volume(first)
-        return all((place := placement(open_volume(path), grid)) and place.fills(grid) for path in others)
-    except InputError:  # The file is named when its case is read.
-        return False
 
 
 def _masks_in(folder: Path) -> list[Path]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from .. import __version__
-from ..anatomy.split import METHOD_VERSION
 from ..config import EvalConfig
 from ..errors import InputError
 from ..results import Results
@@ -17,6 +16,7 @@ from ..results.ownership import refuse_foreign
 from ..results.store import result_paths
 from ..results.writing import PARTIAL_FILES, staged
 from ..scoring.record import CaseRecord
+from ..scoring.recording import METHODS
 from .case_files import OpenCase
 
 PROGRESS = ".progress"
@@ -51,9 +51,9 @@ class SavedCase:
     def __init__(self, folder: Path, kind: str, case: OpenCase, config: EvalConfig) -> None:
         self._path, self._config = folder / PROGRESS / f"{kind}-{_digest(case.files.name)}.npz", config
         stats = [(str(file.resolve()), file.stat()) for file in case.paths]
-        # A copy can keep the time of the last change to the content, but not that of the last change of status.
+        # `cp -p` keeps the old mtime when it replaces a file, so the ctime counts too.
         states = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
-        versions = [__version__, FORMAT_VERSION, METHOD_VERSION]
+        versions = [__version__, FORMAT_VERSION, METHODS]
         sides = [path and str(path.resolve()) for path in (case.files.prediction, case.files.reference)]
         self._key = _digest([versions, config.to_dict(), sides, states, case.context()])
 
