@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from ..errors import InputError
+from .cohort import exit_if_incomplete
+from .options import Config, Missing, Resample
 
 
 def report(
@@ -78,15 +80,13 @@ def sweep(
         Path | None, typer.Argument(help="The reference, or a folder of them. Optional for an nnU-Net model.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for sweep.csv and sweep.png.")] = None,
-    config: Annotated[str | None, typer.Option(help="A YAML file, an nnU-Net dataset.json or a preset.")] = None,
+    config: Config = None,
     thresholds: Annotated[
         str | None, typer.Option(help="Values with commas. By default 0.05 to 0.95 in steps of 0.05.")
     ] = None,
     best_by: Annotated[str, typer.Option(help="The metric that picks the best threshold.")] = "score",
-    missing: Annotated[
-        str | None, typer.Option(metavar="miss|skip", help="What to do with references that have no prediction.")
-    ] = None,
-    resample: Annotated[bool, typer.Option("--resample", help="Score maps that lie on another grid.")] = False,
+    missing: Missing = None,
+    resample: Resample = False,
 ) -> None:
     """Score probability maps at a range of thresholds, and name the best."""
     from ..analysis.thresholds import sweep_paths, sweep_thresholds
@@ -105,5 +105,4 @@ def sweep(
     if out:
         swept.save(out)
         typer.echo(f"Saved sweep.csv and sweep.png in {out}")
-    if swept.failures:
-        raise typer.Exit(1)
+    exit_if_incomplete(list(swept.failures), "failed, and no mean includes them")

@@ -1,10 +1,8 @@
 """The label maps, pictures and tables that `branches` writes."""
 
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +11,17 @@ from ..anatomy.tree import Tree
 from ..config import EvalConfig
 from ..engine.components import components
 from ..engine.grid import Floats, Grid
-from ..errors import InputError, format_some
+from ..errors import InputError
 from ..io.case_files import CaseFiles, OpenCase
-from ..io.folders import attempted
 from ..io.nifti import nifti_bytes
-from ..io.pairing import unused_files
-from ..report.formats import Table, counted
+from ..report.formats import Table, counted, number
 from ..report.pictures import branches_figure
 from ..report.style import figure_bytes
 from ..results.ownership import refuse_foreign
-from ..results.writing import csv_bytes, json_text, remove_if_ours, write_files
+from ..results.writing import csv_bytes, json_text, write_files
 from ..scoring.branch_sources import ReferenceAnatomy
 from ..scoring.case import structures_of
+from .cohort import each_case
 
 _COLUMNS = ("case", "label", "vessel", "parts", "volume_ml")
 _UNASSIGNED = "unassigned"
@@ -46,28 +43,31 @@ class SplitMask:
         labels = [NAMED_LABELS.get(name, unnamed) if self.named else at for at, (name, _) in enumerate(parts, start=1)]
         found = [(label, name, 1, mask) for label, (name, mask) in zip(labels, parts, strict=True)]
         if tree.unassigned:
-            found.append((unnamed * self.named, _UNASSIGNED, components(tree.unassigned).count, tree.unassigned))
+            found.append(
+                (unnamed if self.named else 0, _UNASSIGNED, components(tree.unassigned).count, tree.unassigned)
+            )
         return [dict(zip(_COLUMNS[1:], (*row, mask.count * self.grid.voxel_ml), strict=True)) for *row, mask in found]
 
     def table(self) -> Table:
-        rows = self.rows()
-        cells = [[str(row["label"]), row["vessel"], f"{row['volume_ml']:.2f}"] for row in rows]
+        cells = [
+            [str(row["label"]), row["vessel"], number(row["volume_ml"], "reference_volume_ml")] for row in self.rows()
+        ]
         return Table(["Label", "Vessel", "mL"], cells, f"{self.left_over()}.".capitalize())
 
     def left_over(self) -> str:
         count = components(self.tree.unassigned).count if self.tree.unassigned else 0
-        return f"{counted(count, 'part')} belong{'s' * (count == 1)} to neither the trunk nor a branch"
+        return f"{counted(count, 'part')} {'belongs' if count == 1 else 'belong'} to neither the trunk nor a branch"
 
 
 def split_file(name: str, path: Path, config: EvalConfig, *, named: bool) -> SplitMask:
     opened = OpenCase(CaseFiles(name, None, path), config)
     case = opened.read()
-    structures = {name: each.reference for name, each in structures_of(case, config).named.items()}
+    structures = {key: each.reference for key, each in structures_of(case, config).named.items()}
     anatomy = ReferenceAnatomy(structures, case.grid, config)
     tree = anatomy.split if named else anatomy.parts
     if not (tree.trunk or tree.branches):
         raise InputError(
-            f"{path} holds no tubular trunk. If it has other organs too, choose the vessels with --config."
+            f"case {name}: {path} holds no tubular trunk. If it has other organs too, choose the vessels with --config."
         )
     return SplitMask(tree, case.grid, opened.target.affine, named)
 
@@ -87,17 +87,12 @@ def convert_folder(folder: Path, cases: Mapping[str, Path], out: Path, config: E
     targets = {name: (out / f"{name}.nii.gz", out / "pictures" / f"{name}.png") for name in cases}
     legend, table = out / "labels.json", out / "vessels.csv"
     refuse_foreign(legend, table, *(path for paths in targets.values() for path in paths))
-    if unused := unused_files(folder, set(cases.values())):
-        print(f"not converted, since they belong to no case: {format_some(unused, 6)}.", file=sys.stderr)
     write_files({legend: json_text({"labels": dict(NAMED_LABELS)})})
     rows, failed = [], []
-    for name, path in cases.items():
-        split = attempted(name, partial(split_file, name, path, config, named=True))
+    splits = each_case(folder, cases, targets, lambda name: split_file(name, cases[name], config, named=True))
+    for name, split in splits:
         if isinstance(split, str):
-            print(split, file=sys.stderr)
             failed.append(name)
-            for stale in targets[name]:
-                remove_if_ours(stale)
             continue
         write_split(split, *targets[name])
         rows += [{"case": name} | row for row in split.rows()]

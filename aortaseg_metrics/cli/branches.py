@@ -1,12 +1,12 @@
 """`aortaseg-metrics branches`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from ..errors import InputError, format_some
+from ..errors import InputError
+from .cohort import exit_if_incomplete
 from .options import Config, Settings, parse_settings
 
 
@@ -41,11 +41,7 @@ def branches(
     if mask not in cases.values():
         if is_volume(out) or out.resolve().is_relative_to(mask.resolve()):
             raise InputError(f"--out is {out}. For a folder of cases, give a folder outside it.")
-        if failed := convert_folder(mask, cases, out, chosen):
-            print(
-                f"Incomplete: {len(failed)} of {len(cases)} have no label map: {format_some(failed)}.", file=sys.stderr
-            )
-            raise Exit(1)
+        exit_if_incomplete(convert_folder(mask, cases, out, chosen), f"of {len(cases)} have no label map")
         return
     target = out if is_volume(out) else out / f"{name_of(mask)}_branches.nii.gz"
     if not target.name.lower().endswith((".nii", ".nii.gz")) or target.resolve() == mask.resolve():

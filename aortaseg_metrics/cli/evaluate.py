@@ -1,29 +1,21 @@
 """The commands that write a folder of results: `evaluate` and `merge`."""
 
-import sys
 from contextlib import AbstractContextManager
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
-from ..errors import InputError, format_some
-from .options import Config, Settings, parse_settings
+from ..errors import InputError
+from .cohort import exit_if_incomplete
+from .options import Config, Missing, Resample, Settings, parse_settings
 
 if TYPE_CHECKING:
     from ..results import Results
 
-INCOMPLETE = 1
 REPORT = "report.html"
 Out = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for the results.")]
 Report = Annotated[bool, Option(help=f"Write {REPORT}.")]
-
-
-class Missing(StrEnum):
-    MISS = "miss"
-    SKIP = "skip"
 
 
 def evaluate(
@@ -44,12 +36,8 @@ def evaluate(
     manifest: Annotated[
         Path | None, Option(metavar="CSV", help="A table of the cases, with their paths, fold or centre.")
     ] = None,
-    missing: Annotated[
-        Missing | None, Option(help="Score references without a prediction as missed, or leave them out.")
-    ] = None,
-    resample: Annotated[
-        bool, Option("--resample", help="Score predictions that lie on another grid than the reference's.")
-    ] = False,
+    missing: Missing = None,
+    resample: Resample = False,
     images: Annotated[Path | None, Option(metavar="DIR", help="The CTs, for the report's pictures.")] = None,
     raters: Annotated[Path | None, Option(metavar="DIR", help="A second rater's masks, as the noise floor.")] = None,
     workers: Annotated[
@@ -78,7 +66,7 @@ def evaluate(
                 config=chosen,
                 out=out,
                 manifest=manifest,
-                missing=missing.value if missing else None,
+                missing=missing,
                 resample=resample,
                 images=images,
                 raters=raters,
@@ -103,7 +91,8 @@ def merge(
     from ..results.store import save_results
 
     out = out.expanduser()
-    if any(out.resolve() == (each.parent if each.is_file() else each).expanduser().resolve() for each in results):
+    sources = [each.expanduser().resolve() for each in results]
+    if out.resolve() in (each.parent if each.is_file() else each for each in sources):
         raise InputError(f"--out is {out}, whose own results would be replaced. Give a new folder.")
     merged = merge_results(results)
     with _claimed(out, report=report):
@@ -116,7 +105,8 @@ def _claimed(out: Path, *, report: bool) -> AbstractContextManager[None]:
     from ..io.progress import claimed
     from ..results.ownership import refuse_foreign
 
-    refuse_foreign(*[out / REPORT] * report)
+    if report:
+        refuse_foreign(out / REPORT)
     return claimed(out)
 
 
@@ -141,6 +131,4 @@ def _conclude(results: "Results", out: Path, *, report: bool) -> None:
     failed = list(results.failures)
     if results.raters:
         failed += [f"{name} (second rater)" for name in results.raters.failures]
-    if failed:
-        print(f"Incomplete: {len(failed)} failed, and no mean includes them: {format_some(failed)}.", file=sys.stderr)
-        raise typer.Exit(INCOMPLETE)
+    exit_if_incomplete(failed, "failed, and no mean includes them")

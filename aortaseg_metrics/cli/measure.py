@@ -1,14 +1,12 @@
 """`aortaseg-metrics measure`."""
 
-import sys
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from ..errors import format_some, naming_case
-from .evaluate import INCOMPLETE
+from ..errors import naming_case
+from .cohort import each_case, exit_if_incomplete
 from .options import Config, Settings, parse_settings
 
 if TYPE_CHECKING:
@@ -17,6 +15,7 @@ if TYPE_CHECKING:
 COHORT_TABLE = "measurements.csv"
 _FILES = ("profile.csv", "segments.csv", "branches.csv", "profile.png")
 _PRINTED = {"length_mm": "length", "max_diameter_mm": "largest", "min_diameter_mm": "smallest"}
+_IN_MM = "reference_max_diameter_mm"  # The metric whose decimals the lengths get.
 
 
 def measure(
@@ -33,62 +32,55 @@ def measure(
     from ..analysis.measurement import MeasuredAorta
     from ..config import load_config
     from ..io.case_files import CaseFiles, OpenCase
-    from ..io.folders import attempted
     from ..io.naming import declared_names
-    from ..io.pairing import existing, find_masks, unused_files
+    from ..io.pairing import existing, find_masks
     from ..report.diameter_charts import NO_DEVICE
     from ..results.ownership import refuse_foreign
-    from ..results.writing import remove_if_ours, write_csv
+    from ..results.writing import write_csv
 
     chosen = load_config(config, **parse_settings(settings))
     source, out = existing(masks, "mask"), out.expanduser()
     cases = find_masks(source, declared_names(chosen))
-    is_cohort = source not in cases.values()
     paths = {name: [out / f"{name}_{file}" for file in _FILES] for name in cases}
-    refuse_foreign(*(path for own in paths.values() for path in own), *[out / COHORT_TABLE] * is_cohort)
-    if is_cohort and (unused := unused_files(source, set(cases.values()))):
-        print(f"not measured, since they belong to no case: {format_some(unused, 6)}.", file=sys.stderr)
+    refuse_foreign(*(path for own in paths.values() for path in own))
 
     def measured(name: str) -> MeasuredAorta:
         case = OpenCase(CaseFiles(name, None, cases[name]), chosen).read()
         with naming_case(name):
             return MeasuredAorta(case, chosen)
 
-    rows, failed = [], []
-    for name in cases:
-        aorta = attempted(name, partial(measured, name)) if is_cohort else measured(name)
-        if isinstance(aorta, str):
-            print(aorta, file=sys.stderr)
-            failed.append(name)
-            rows.append({"case": name, "error": aorta})
-            for stale in paths[name]:
-                remove_if_ours(stale)
-            continue
-        _write(aorta, paths[name])
-        rows += [{"case": name, **row} for row in aorta.segment_rows()]
-        print(f"{name}: the largest diameter is {aorta.max_diameter_mm:.1f} mm." + ("" if is_cohort else _table(aorta)))
-    if is_cohort:
+    rows: list[dict[str, Any]] = []
+    if source in cases.values():
+        (name,) = cases
+        _write(name, aorta := measured(name), paths[name])
+        print(_table(aorta))
+    else:
+        refuse_foreign(out / COHORT_TABLE)
+        for name, outcome in each_case(source, cases, paths, measured):
+            if isinstance(outcome, str):
+                rows.append({"case": name, "error": outcome})
+            else:
+                _write(name, outcome, paths[name])
+                rows += [{"case": name, **row} for row in outcome.segment_rows()]
         write_csv(out / COHORT_TABLE, rows, ("case", "segment"))
     print(f"{NO_DEVICE}\nThe results are in {out}.")
-    if failed:
-        print(f"Incomplete: {len(failed)} could not be measured: {format_some(failed)}.", file=sys.stderr)
-        raise Exit(INCOMPLETE)
+    exit_if_incomplete([row["case"] for row in rows if "error" in row], "could not be measured")
 
 
-def _write(aorta: "MeasuredAorta", paths: list[Path]) -> None:
+def _write(name: str, aorta: "MeasuredAorta", paths: list[Path]) -> None:
     from ..analysis.measurement import BRANCH_TABLE_COLUMNS
+    from ..report.formats import number
     from ..report.style import figure_bytes
     from ..results.writing import csv_bytes, write_files
 
     tables = map(csv_bytes, (aorta.profile_rows(), aorta.segment_rows()))
     contents = *tables, csv_bytes(aorta.branch_rows(), BRANCH_TABLE_COLUMNS), figure_bytes(aorta.figure())
     write_files(dict(zip(paths, contents, strict=True)))
+    print(f"{name}: the largest diameter is {number(aorta.max_diameter_mm, _IN_MM)} mm.")
 
 
 def _table(aorta: "MeasuredAorta") -> str:
     from ..report.formats import Table, number
 
-    rows = [
-        [row["segment"], *(number(row[key], "diameter_error_mm") for key in _PRINTED)] for row in aorta.segment_rows()
-    ]
-    return f"\n{Table(['segment', *(f'{title} (mm)' for title in _PRINTED.values())], rows)}"
+    rows = [[row["segment"], *(number(row[key], _IN_MM) for key in _PRINTED)] for row in aorta.segment_rows()]
+    return str(Table(["segment", *(f"{title} (mm)" for title in _PRINTED.values())], rows))

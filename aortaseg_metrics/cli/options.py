@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -19,19 +19,28 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="One setting of the config, such as convention=medpy. Repeatable."),
 ]
+Missing = Annotated[
+    Literal["miss", "skip"] | None,
+    typer.Option(help="Score references without a prediction as missed, or leave them out."),
+]
+Resample = Annotated[
+    bool, typer.Option("--resample", help="Score predictions that lie on another grid than the reference's.")
+]
 
 
 def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
-    import yaml
+    from ..config.reading import parse_yaml
 
     settings = {}
     for assignment in assignments or ():
         key, equals, value = assignment.partition("=")
-        fix = f"--set {assignment!r} cannot be read. Write KEY=VALUE with a YAML value, as in 'trunk=[1, 2]'."
-        if not (equals and value.strip()):
-            raise InputError(fix)
         try:
-            settings[key.strip()] = yaml.safe_load(value)
-        except yaml.YAMLError:
-            raise InputError(fix) from None
+            if not (equals and value.strip()):
+                raise ValueError("it has no value")
+            settings[key.strip()] = parse_yaml(value)
+        except ValueError as error:
+            raise InputError(
+                f"--set {assignment!r} cannot be read ({error}). Write KEY=VALUE with a YAML value, as in "
+                "'trunk=[1, 2]'."
+            ) from None
     return settings

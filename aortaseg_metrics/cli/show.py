@@ -2,13 +2,12 @@
 
 import re
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ..errors import InputError, format_some
+from ..errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -34,7 +33,7 @@ def show(
 
     loaded = load_results(results)
     record = _record_named(loaded, case)
-    stem = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", record.name)  # What Windows allows in no file's name.
+    stem = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", record.name)  # Windows forbids these in the name of a file.
     picture, errors = (out.expanduser() / f"{stem}{ending}" for ending in (".png", "_errors.seg.nrrd"))
     refuse_foreign(picture, errors)
     record = record if record.masks else _read_again(loaded, record)
@@ -59,9 +58,7 @@ def _record_named(results: "Results", name: str) -> "CaseRecord":
         return record
     if name in results.failures:
         raise InputError(f"case {name} could not be scored, so there is nothing to show: {results.failures[name]}")
-    close = get_close_matches(name, records, n=1)
-    fix = f"Did you mean {close[0]!r}?" if close else f"Choose from {format_some(sorted(records))}."
-    raise InputError(f"the results have no case {name!r}. {fix}")
+    raise InputError(f"the results have no case {name!r}. {suggestion(name, sorted(records))}")
 
 
 def _read_again(results: "Results", record: "CaseRecord") -> "CaseRecord":
