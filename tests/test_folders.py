@@ -138,10 +138,11 @@ def test_a_continued_run_has_the_same_pictures_without_reading_again(tmp_path, m
     assert (list(pictured()), names) == (["c", "d"], ["b", "d"])
 
 
-def test_progress_of_another_method_is_not_taken(tmp_path, scored, monkeypatch):
+@pytest.mark.parametrize("method", ["split", "score"])
+def test_progress_of_another_method_is_not_taken(tmp_path, scored, monkeypatch, method):
     pred, ref = cohort(tmp_path, "a")
     score(pred, ref, out=tmp_path / "out")
-    monkeypatch.setattr(progress, "METHOD_VERSION", 0)
+    monkeypatch.setitem(progress.METHODS, method, 0)
     score(pred, ref, out=tmp_path / "out")
     assert scored == ["a", "a"]
 
