@@ -8,14 +8,16 @@ import pytest
 from scipy import ndimage
 
 import aortaseg_metrics as am
-from aortaseg_metrics.engine import intervals, masks, nearest, surfaces
+from aortaseg_metrics.engine import intervals, masks, nearest, remainder, surfaces
 from aortaseg_metrics.engine.box_tree import tree_distances
 from aortaseg_metrics.engine.components import components
 from aortaseg_metrics.engine.distance_transform import sweep_distances
+from aortaseg_metrics.engine.distances import Distances
 from aortaseg_metrics.engine.masks import Mask
-from aortaseg_metrics.engine.scan import NotALabelError, mask_of, scan_labels
+from aortaseg_metrics.engine.scan import NotALabelError, find_changes, mask_of, masks_from_changes, scan_labels
 from aortaseg_metrics.engine.threads import parallel_map
 from aortaseg_metrics.errors import InputError
+from aortaseg_metrics.phantoms import make_phantom
 
 SEEDS = range(25)
 
@@ -154,6 +156,103 @@ def test_the_tree_when_full_and_one_over_on_a_long_axis(count):
     queries = rng.integers(0, shape, (200, 3), np.int32)
     found = tree_distances(queries, Mask.from_voxels(targets, shape).runs(), (1.0, 1.0, 1.0))
     np.testing.assert_array_equal(found, ((queries[:, None] - targets) ** 2).sum(axis=2).min(axis=1))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_transform_is_exact_whichever_axis_comes_last(seed):
+    rng = np.random.default_rng(seed)
+    shape, spacing = rng.choice([1, 6, 25, 50], 3), tuple(rng.uniform(0.3, 4, 3).tolist())
+    a, b = rng.random(shape) < rng.choice([0.01, 0.2, 0.9]), rng.random(shape) < rng.choice([0.001, 0.05])
+    a.flat[rng.integers(a.size)] = b.flat[rng.integers(b.size)] = True
+    runs, expected = mask_of(b).runs(), ndimage.distance_transform_edt(~b, sampling=spacing)[a]
+    for last_axis in (1, 2):
+        swept = sweep_distances(mask_of(a).voxels(), runs, intervals.bounds(runs), spacing, last_axis)
+        np.testing.assert_allclose(np.sqrt(swept), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("far_count", [0, 5, 300, 9000])
+@pytest.mark.parametrize("near_count", [40, 6000, 20000])
+def test_any_mix_of_near_and_far_voxels(near_count, far_count):
+    rng, shape, spacing = np.random.default_rng(near_count + far_count), (60, 40, 50), (1.2, 0.7, 0.9)
+    targets, queries = rng.random(shape) < 0.1, np.zeros(shape, bool)
+    targets[20:] = False
+    for part, count in ((queries[:20], near_count), (queries[30:], far_count)):
+        part.flat[rng.choice(part.size, count, replace=False)] = True
+    expected = ndimage.distance_transform_edt(~targets, sampling=spacing)[queries]
+    found = nearest.nearest_distances(mask_of(queries), mask_of(targets), spacing)
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_histogram_gives_numpys_percentiles_and_mean(seed):
+    rng = np.random.default_rng(seed)
+    values, zeros = np.sqrt(rng.integers(1, 12, rng.choice([1, 2, 3, 21, 200]))), int(rng.choice([0, 1, 30]))
+    found, every = Distances.of(values.copy(), at_zero=float(zeros)), np.append(values, np.zeros(zeros))
+    np.testing.assert_array_equal(found, np.unique(every, return_counts=True))
+    assert found.mean_mm() == pytest.approx(every.mean(), rel=1e-12)
+    for percent, method in itertools.product((0, 25, 50, 95, 99.9, 100), ("linear", "higher")):
+        assert found.percentile(percent, method) == pytest.approx(np.percentile(every, percent, method=method))
+
+
+def test_undefined_distances_pool_to_an_undefined_one():
+    assert np.isnan(Distances.pooled([Distances.constant(np.nan, 1)] * 2).percentile(95, "linear"))
+
+
+def test_slabs_beyond_four_billion_voxels_keep_their_place():
+    shape, row = (5000, 1000, 1000), np.array([0, 7, 7, 0], np.uint8)
+    found = masks_from_changes([find_changes(row, plane * 10**6) for plane in (1, 4999)], shape)
+    assert found[7].runs().tolist() == [[1, 0, 1, 3], [4999, 0, 1, 3]]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_mask_is_transposed_alike_in_slabs(monkeypatch, seed):
+    monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 200)
+    rng = np.random.default_rng(seed)
+    array = rng.random(rng.integers(2, 20, 3)) < rng.choice([0.2, 0.9])
+    for axes in itertools.permutations(range(3)):
+        assert_same(mask_of(array).transposed(axes), np.ascontiguousarray(array.transpose(axes)))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_pooled_histograms_are_that_of_all_values(seed):
+    rng = np.random.default_rng(seed)
+    parts = [np.sqrt(rng.integers(0, 40, rng.integers(0, 30))) for _ in range(rng.integers(2, 8))]
+    pooled = Distances.pooled([Distances.of(part.copy()) for part in parts])
+    np.testing.assert_array_equal(pooled, np.unique(np.concatenate(parts), return_counts=True))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_remainder_acts_as_the_difference_without_making_it(monkeypatch, seed):
+    monkeypatch.setattr(remainder, "_COPIED_EDGES", 0)
+    monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 100)
+    rng = np.random.default_rng(seed)
+    a, b, c = (rng.random((9, 8, 14)) < share for share in (0.4, 0.2, 0.5))
+    rest, expected = remainder.without(mask_of(a), mask_of(a & b)), mask_of(a & ~b)
+    assert rest.count == expected.count
+    assert 0 < rest.edge_count <= expected.edge_count
+    assert_same(mask_of(c) & rest, a & ~b & c)
+    np.testing.assert_array_equal(rest.planes(2, 5).edges, expected.planes(2, 5).edges)
+    np.testing.assert_array_equal(rest.runs(), expected.runs())
+    assert "edges" not in vars(rest)
+    assert_same(rest, a & ~b)
+
+
+@pytest.mark.parametrize("ignore_label", [None, 9])
+def test_the_whole_catalogue_on_noise_is_the_same_in_parts(monkeypatch, ignore_label):
+    phantom = make_phantom(1, spacing=(4, 4, 5))
+    ref = phantom.mask.astype(np.uint8)
+    pred = (np.random.default_rng(0).random(ref.shape) < 0.15) | phantom.mask
+    ref[:, :, 40:44] = ignore_label or 0
+
+    def means():
+        return am.evaluate_case(pred, ref, affine=phantom.affine, metrics="all", ignore_label=ignore_label).means
+
+    monkeypatch.setattr(surfaces, "_EDGES_AT_ONCE", 1 << 30)
+    whole = means()
+    monkeypatch.setattr(surfaces, "_EDGES_AT_ONCE", 10_000)
+    monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 20_000)
+    monkeypatch.setattr(remainder, "_COPIED_EDGES", 20_000)
+    assert means() == pytest.approx(whole, rel=1e-12, nan_ok=True)
 
 
 def test_nested_maps_from_many_threads_finish_in_order():

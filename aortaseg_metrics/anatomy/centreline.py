@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.compiled import kernel
+from ..engine.compiled import kernel, variable
 from ..engine.masks import Mask, Spacing
 from ..engine.nearest import nearest_distances
 from .graph import Floats, Graph, Indices, best_of_each, distance_between, spread_cover
@@ -121,7 +121,7 @@ def _trace(
         node = tips[turn]
         if slack[node] >= 0:
             continue
-        size, joint = 0, -1
+        size, joint = variable(0), variable(-1)
         while node >= 0 and joint < 0:
             chain[size] = node
             size += 1

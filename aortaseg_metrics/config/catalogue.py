@@ -15,6 +15,7 @@ from .metric_types import (
     BranchMetric,
     CaseMetric,
     CountMetric,
+    DiameterMetric,
     DistanceMetric,
     Metric,
     PoolableMetric,
@@ -25,7 +26,6 @@ from .metric_types import (
 )
 
 if TYPE_CHECKING:
-    from ..engine.distances import Distances
     from ..scoring.diameters import DiameterMatch
     from ..scoring.measured import MeasuredCase
     from ..scoring.pair import Measures, Pair
@@ -70,14 +70,14 @@ def _of_part(part: str, metric: PoolableMetric) -> BranchMetric:
 
 def _diameter(
     name: str, title: str, definition: str, formula: Callable[["DiameterMatch"], float], *, error: bool = True
-) -> CaseMetric:
+) -> DiameterMetric:
     def of_case(case: "MeasuredCase") -> Ratio:
         return as_ratio(formula(case.diameters) if case.diameters else math.nan)
 
-    return CaseMetric(name, title, definition, of_case, unit="mm", better="lower" if error else None)
+    return DiameterMetric(name, title, definition, of_case, unit="mm", better="lower" if error else None)
 
 
-def _diameter_errors(segment: str | None) -> tuple[CaseMetric, CaseMetric]:
+def _diameter_errors(segment: str | None) -> tuple[DiameterMetric, DiameterMetric]:
     prefix, only, where = (f"{segment}_", f", {segment} only", f"{segment} segment") if segment else ("", "", "trunk")
     largest = f"the absolute difference between the largest diameters of the {where}"
     mean = f"the mean absolute difference in diameter along the {where}"
@@ -104,10 +104,6 @@ def _kappa(p: "Measures") -> float:
     return ratio(2 * (p.tp * p.tn - p.fn * p.fp), chance, 1.0)
 
 
-def _mean_distance(*directions: "Distances") -> float:
-    return sum(each.total_mm for each in directions) / sum(each.size for each in directions)
-
-
 def _nsd(pair: "Measures") -> float:
     directions, tolerance_mm = pair.distances[:2], pair.config.tolerance_mm_of(pair.structure)
     return ratio(sum(each.size_within(tolerance_mm) for each in directions), sum(each.size for each in directions))
@@ -131,7 +127,7 @@ RVD = CountMetric("rvd", "RVD", "(predicted volume − reference volume) / refer
                   lambda p: 0.0 if p.status == "absent" else ratio(p.fp - p.fn, p.tp + p.fn), better="zero")
 HD95 = _hausdorff(95)
 ASSD = DistanceMetric("assd", "ASSD", "the mean of the distances from both surfaces, pooled",
-                      lambda p: _mean_distance(*p.distances[:2]))
+                      lambda p: p.distances.to_reference.mean_mm(p.distances.to_prediction))
 
 _METRICS: tuple[Metric, ...] = (
     DICE,
@@ -172,9 +168,9 @@ _METRICS: tuple[Metric, ...] = (
                     _soft_dice, needs_spacing=False),
     DistanceMetric("hd", "HD", "the largest surface distance", lambda p: p.hausdorff(100)),
     DistanceMetric("asd", "ASD", "the mean distance from the predicted surface to the reference's",
-                   lambda p: _mean_distance(p.distances.to_reference)),
+                   lambda p: p.distances.to_reference.mean_mm()),
     DistanceMetric("masd", "MASD", "the mean of the two directed mean distances",
-                   lambda p: sum(map(_mean_distance, p.distances[:2])) / 2),
+                   lambda p: (p.distances.to_reference.mean_mm() + p.distances.to_prediction.mean_mm()) / 2),
     PoolableMetric("nsd", "NSD", "the share of both surfaces that lies within the tolerance of the other",
                    _nsd, worst_and_best=_ZERO_TO_ONE),
     StructureMetric("centreline_detected", "Centreline detected",

@@ -100,12 +100,20 @@ class DistanceMetric(PoolableMetric):
     better: Literal["higher", "lower", "zero"] | None = "lower"
     penalised: bool = True
 
+    def of(self, pair: "Measures") -> float:
+        return 0.0 if pair.status == "absent" else float(self.formula(pair))
+
 
 @dataclass(frozen=True)
 class CaseMetric(Metric):
     """It has one value for a whole case."""
 
     formula: Callable[["MeasuredCase"], Ratio]
+
+
+@dataclass(frozen=True)
+class DiameterMetric(CaseMetric):
+    """It reads both masks' diameters along the reference's trunk."""
 
 
 @dataclass(frozen=True)

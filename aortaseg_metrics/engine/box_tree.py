@@ -1,14 +1,12 @@
 """Nearest distances through a tree of bounding boxes, for a few far voxels such as islands and lost branches."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .compiled import kernel
+from .grid import Floats
 from .intervals import Edges, Indices
 from .masks import Spacing
 from .threads import parallel_map, spans
-
-Floats = NDArray[np.float64]
 
 _FAN_OUT = 8
 _QUERIES_PER_TASK = 1 << 11

@@ -6,14 +6,21 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function with Numba."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    """Compile a function with Numba.
+
+    A kernel that is called from another with a constant, or with a variable that starts as one, is compiled once more
+    for that value. Pass such an argument through `variable`.
+    """
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     try:
         compiled.enable_caching()
     except RuntimeError:
@@ -23,6 +30,25 @@ def kernel(function: Function) -> Function:
 
 
 _uncached: list[str] = []
+
+variable = cast(Callable[[Any], int], np.int64)
+"""In a kernel, a 64-bit integer that Numba takes for no constant."""
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """In a kernel, start loading `array[index]` into the processor's cache. An index past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        pointer, integer = cgutils.voidptr_t, cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, integer, integer, integer])
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+        to_read, every_level, as_data = integer(0), integer(3), integer(1)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [address, to_read, every_level, as_data])
+
+    return numba.void(array, index), generate
 
 
 @functools.cache

@@ -1,71 +1,103 @@
 """A separable distance transform (Felzenszwalb and Huttenlocher, 2012), evaluated only where there are queries.
 
 For each plane with queries: the nearest target along the first axis for every line that has one, then the lower
-envelope of parabolas along the rows, then along the columns.
+envelope of parabolas along each of the other two axes. Most of the work grows with the targets' extent along the axis
+that comes last, so that should not be the one along which a vessel runs.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .compiled import kernel
+from .compiled import kernel, variable
+from .grid import Floats
 from .intervals import Edges, Indices
 from .masks import Spacing
 from .threads import parallel_map, spans, thread_count
 
-Floats = NDArray[np.float64]
-
 _THREADED_WORK = 1 << 17
+# So few queries are compared with every parabola, which is quicker than building the envelope.
+_FEW_QUERIES = 8
 
 
-def sweep_distances(voxels: Indices, runs: Indices, box: Edges, spacing: Spacing) -> Floats:
+def sweep_distances(voxels: Indices, runs: Indices, box: Edges, spacing: Spacing, last_axis: int = 2) -> Floats:
     """Squared mm from voxels in C order to the nearest voxel of `runs`, whose bounds are `box`."""
-    lines = _sort_by_line(runs, box)
+    lines = _sort_by_line(runs, box, last_axis)
     squared = np.empty(len(voxels))
-    work = len(voxels) + int(voxels[-1, 0] - voxels[0, 0]) * len(lines[1])
+    work = len(voxels) + int(voxels[-1, 0] - voxels[0, 0]) * len(lines[2])
     tasks = 4 * thread_count() if work > _THREADED_WORK else 1
+    steps_mm = spacing[0], spacing[3 - last_axis], spacing[last_axis]
     parallel_map(
-        lambda part: _sweep(voxels[part], *lines, box[2], *spacing, squared[part]),
+        lambda part: _sweep(voxels[part], *lines, last_axis, *steps_mm, squared[part]),
         spans(len(voxels), -(-len(voxels) // tasks)),
     )
     return squared
 
 
 @kernel
-def _sort_by_line(runs: Indices, box: Edges) -> tuple[Edges, Edges, Edges, Indices]:
-    """Group the targets into lines along the first axis, ordered by column and then row.
+def plan_sweep(voxels: Indices, run_count: int, box: Edges, columns: int) -> tuple[int, int]:
+    """An estimate of the steps that `sweep_distances` takes, with the better last axis; and that axis."""
+    plane_count = row_count = column_count = 0
+    plane = row = -1
+    seen_in_plane = np.zeros(columns + 1, np.int64)
+    for voxel in range(len(voxels)):
+        plane_count += voxels[voxel, 0] != plane
+        row_count += voxels[voxel, 1] != row
+        plane, row, column = voxels[voxel, 0], voxels[voxel, 1], np.uint64(voxels[voxel, 2])
+        column_count += seen_in_plane[column] != plane_count
+        seen_in_plane[column] = plane_count
+    height, width = box[4] - box[1], box[5] - box[2]
+    footprint = min(height * width // 2, run_count)
+    steps = 4 * run_count + plane_count * footprint + 2 * min(row_count * width, column_count * height) + len(voxels)
+    return steps, 2 if row_count * width <= column_count * height else 1
 
-    Returns each column's first line, each line's row, each line's first target, and each target's plane.
+
+@kernel
+def _sort_by_line(runs: Indices, box: Edges, last_axis: int) -> tuple[Edges, Edges, Edges, Edges, Indices]:
+    """Group the targets into lines along the first axis, and the lines into sheets across the last axis.
+
+    Returns each sheet's index along the last axis and its first line, each line's index along the middle axis and its
+    first target, and each target's plane.
     """
-    rows, columns = box[4] - box[1], box[5] - box[2]
-    ends = np.zeros(columns * rows, np.int64)
+    middle_axis = 3 - last_axis
+    breadth, depth = box[3 + middle_axis] - box[middle_axis], box[3 + last_axis] - box[last_axis]
+    row_step, column_step = (1, breadth) if last_axis == 2 else (breadth, 1)
+    ends = np.zeros(depth * breadth, np.int64)
     for run in range(len(runs)):
         for column in range(runs[run, 2] - box[2], runs[run, 3] - box[2]):
-            ends[column * rows + runs[run, 1] - box[1]] += 1
-    column_starts = np.zeros(columns + 1, np.int64)
-    line_rows, line_starts = np.empty(len(ends), np.int64), np.empty(len(ends) + 1, np.int64)
-    lines = total = 0
-    for column in range(columns):
-        for row in range(rows):
-            count = ends[column * rows + row]
+            ends[column * column_step + (runs[run, 1] - box[1]) * row_step] += 1
+    sheet_places, sheet_starts = np.empty(depth, np.int64), np.zeros(depth + 1, np.int64)
+    line_places, line_starts = np.empty(len(ends), np.int64), np.empty(len(ends) + 1, np.int64)
+    sheets = lines = total = 0
+    for sheet in range(depth):
+        for line in range(breadth):
+            count = ends[sheet * breadth + line]
             if count:
-                line_rows[lines], line_starts[lines] = row + box[1], total
-                ends[column * rows + row] = total
+                line_places[lines], line_starts[lines] = line + box[middle_axis], total
+                ends[sheet * breadth + line] = total
                 lines += 1
                 total += count
-        column_starts[column + 1] = lines
+        sheet_places[sheets], sheet_starts[sheets + 1] = sheet + box[last_axis], lines
+        sheets += lines > sheet_starts[sheets]
     line_starts[lines] = total
     planes = np.empty(total, np.int32)
     for run in range(len(runs)):
         for column in range(runs[run, 2] - box[2], runs[run, 3] - box[2]):
-            line = column * rows + runs[run, 1] - box[1]
+            line = column * column_step + (runs[run, 1] - box[1]) * row_step
             planes[ends[line]] = runs[run, 0]
             ends[line] += 1
-    return column_starts, line_rows[:lines], line_starts[: lines + 1], planes
+    return sheet_places[:sheets], sheet_starts, line_places[:lines], line_starts, planes
 
 
 @kernel
 def _lower_envelope(at: Floats, heights: Floats, count: int, queries: Floats, query_count: int, out: Floats) -> None:
     """out[q] = min over i of heights[i] + (queries[q] − at[i])², for rising positions. Overwrites its input."""
+    if query_count <= _FEW_QUERIES:
+        for query in range(query_count):
+            best = np.inf
+            for index in range(count):
+                gap = queries[query] - at[index]
+                best = min(best, heights[index] + gap * gap)
+            out[query] = best
+        return
     top = 0
     for index in range(1, count):
         position, height = at[np.uint64(index)], heights[np.uint64(index)]
@@ -95,56 +127,67 @@ def _lower_envelope(at: Floats, heights: Floats, count: int, queries: Floats, qu
 @kernel
 def _sweep(
     voxels: Indices,
-    column_starts: Edges,
-    line_rows: Edges,
+    sheet_places: Edges,
+    sheet_starts: Edges,
+    line_places: Edges,
     line_starts: Edges,
     planes: Indices,
-    first_column: int,
+    last_axis: int,
     plane_mm: float,
-    row_mm: float,
-    column_mm: float,
+    middle_mm: float,
+    last_mm: float,
     out: Floats,
 ) -> None:
-    columns = len(column_starts) - 1
+    """A plane's queries are taken in groups, which share their index along the middle axis."""
+    middle_axis, sheets = np.uint64(3 - last_axis), len(sheet_places)
     longest = 0
     for voxel in range(len(voxels)):
         longest = max(longest, voxels[voxel, 1] + 1, voxels[voxel, 2] + 1)
-    room = max(longest, columns, len(line_rows))
+    room = max(max(longest, sheets), len(line_places))
     at, heights, queries, found = np.empty(room), np.empty(room), np.empty(room), np.empty(room)
-    by_row = np.empty((longest, columns))
-    cursors = line_starts[:-1].copy()
-    start = 0
-    while start < len(voxels):
-        plane = voxels[start, 0]
-        stop, row_count = start, 0
-        while stop < len(voxels) and voxels[stop, 0] == plane:
-            if stop == start or voxels[stop, 1] != voxels[stop - 1, 1]:
-                queries[row_count] = voxels[stop, 1] * row_mm
-                row_count += 1
+    to_sheet = np.empty(longest * sheets)
+    cursors = np.empty(len(line_places), np.int64)
+    for line in range(len(cursors)):
+        cursors[line] = line_starts[line]
+    # Each group is a linked list of queries, rising along the last axis. The links count from 1, and 0 ends a list.
+    heads, links = np.zeros(longest, np.int64), np.empty(len(voxels), np.int64)
+    stop = 0
+    while stop < len(voxels):
+        start, plane = stop, voxels[stop, 0]
+        while stop < len(voxels) and voxels[np.uint64(stop), 0] == plane:
             stop += 1
-        for column in range(columns):
-            count = 0
-            for line in range(np.uint64(column_starts[column]), np.uint64(column_starts[column + 1])):
+        for voxel in range(stop - 1, start - 1, -1):
+            head = np.uint64(voxels[np.uint64(voxel), middle_axis])
+            links[np.uint64(voxel)], heads[head] = heads[head], voxel + 1
+        groups = variable(0)
+        for place in range(longest):
+            queries[groups] = place * middle_mm
+            groups += heads[place] > 0
+        for sheet in range(sheets):
+            count = variable(0)
+            for line in range(np.uint64(sheet_starts[sheet]), np.uint64(sheet_starts[sheet + 1])):
                 cursor, last = cursors[line], line_starts[line + np.uint64(1)] - 1
                 while cursor < last and planes[np.uint64(cursor + 1)] - plane <= plane - planes[np.uint64(cursor)]:
                     cursor += 1
                 cursors[line] = cursor
                 gap = (planes[np.uint64(cursor)] - plane) * plane_mm
-                at[np.uint64(count)], heights[np.uint64(count)] = line_rows[line] * row_mm, gap * gap
+                at[np.uint64(count)], heights[np.uint64(count)] = line_places[line] * middle_mm, gap * gap
                 count += 1
-            if count:
-                _lower_envelope(at, heights, count, queries, row_count, found)
-                for row in range(row_count):
-                    by_row[row, column] = found[row]
-        for row in range(row_count):
-            count = query_count = 0
-            for column in range(columns):
-                if column_starts[column + 1] > column_starts[column]:
-                    at[np.uint64(count)] = (first_column + column) * column_mm
-                    heights[np.uint64(count)] = by_row[row, column]
-                    count += 1
-            while start + query_count < stop and voxels[start + query_count, 1] == voxels[start, 1]:
-                queries[query_count] = voxels[start + query_count, 2] * column_mm
-                query_count += 1
-            _lower_envelope(at, heights, count, queries, query_count, out[start:])
-            start += query_count
+            _lower_envelope(at, heights, count, queries, groups, found)
+            for group in range(groups):
+                to_sheet[np.uint64(group * sheets + sheet)] = found[group]
+        group = 0
+        for place in range(longest):
+            if heads[place]:
+                for sheet in range(sheets):
+                    at[sheet] = sheet_places[sheet] * last_mm
+                    heights[sheet] = to_sheet[np.uint64(group * sheets + sheet)]
+                count, link = variable(0), heads[place]
+                while link:
+                    queries[np.uint64(count)] = voxels[np.uint64(link - 1), last_axis] * last_mm
+                    count, link = count + 1, links[np.uint64(link - 1)]
+                _lower_envelope(at, heights, sheets, queries, count, found)
+                link, heads[place] = heads[place], 0
+                for query in range(count):
+                    out[np.uint64(link - 1)], link = found[query], links[np.uint64(link - 1)]
+                group += 1

@@ -1,6 +1,7 @@
 """Where the voxels of a case lie: in memory, in the user's array and in the world."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -85,7 +86,7 @@ class Grid:
         if self.affine is not None:
             return permuted((self.affine[:3, : self.ndim] @ index + self.affine[:3, 3]).tolist(), ALL_AXES)
         steps = self.array_spacing or (math.nan,) * self.ndim
-        return permuted([*(float(at * step) for at, step in zip(index, steps, strict=True)), 0.0], ALL_AXES)
+        return permuted([*map(float, map(operator.mul, index, steps)), 0.0], ALL_AXES)
 
 
 def spacing_of(affine: Floats, ndim: int) -> tuple[float, ...]:

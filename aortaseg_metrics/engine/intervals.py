@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .compiled import kernel
+from .compiled import kernel, variable
 
 Edges = NDArray[np.int64]
 Indices = NDArray[np.int32]
@@ -82,7 +82,7 @@ def erode(edges: Edges, shifts: Edges) -> Edges:
         if shift == 1:
             result = _trimmed(result)
         elif shift != -1:
-            result = combine(result, edges, shift, INTERSECTION)
+            result = combine(result, edges, shift, variable(INTERSECTION))
     return result
 
 

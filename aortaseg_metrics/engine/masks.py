@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from . import intervals
 from .intervals import PADDING, Edges, Indices
 from .lazy import lazy
+from .threads import spans
 
 Shape = tuple[int, int, int]
 Spacing = tuple[float, float, float]
@@ -77,17 +78,22 @@ class Mask:
         return self._combined(other, intervals.INTERSECTION) if self else self
 
     def __or__(self, other: "Mask") -> "Mask":
-        return self._combined(other, intervals.UNION)
+        return self._combined(other, intervals.UNION) if other else self
 
     def __sub__(self, other: "Mask") -> "Mask":
-        return self._combined(other, intervals.DIFFERENCE)
+        return self._combined(other, intervals.DIFFERENCE) if other else self
 
     def _combined(self, other: "Mask", table: int, shift: int = 0) -> "Mask":
         return Mask(self.shape, intervals.combine(self.edges, other.edges, shift, table))
 
     @lazy
     def count(self) -> int:
-        return intervals.total_length(self.edges) if self else 0
+        return intervals.total_length(self.edges)
+
+    @property
+    def edge_count(self) -> int:
+        """Twice the number of runs. Time and memory grow with it."""
+        return len(self.edges)
 
     @property
     def strides(self) -> Shape:
@@ -141,12 +147,17 @@ class Mask:
 
     def piecewise(self, part_of: Callable[["Mask"], "Mask"]) -> "Mask":
         """What `part_of` keeps of each of `in_pieces()`."""
-        return Mask(self.shape, np.concatenate([part_of(piece).edges for piece in self.in_pieces()]))
+        return Mask(self.shape, concatenated(part_of(piece).edges for piece in self.in_pieces()))
 
     def planes(self, start: int, stop: int) -> "Mask":
         """The part in these planes of the first axis, on the same grid. Nothing is copied."""
         ends = self.edges.searchsorted((start * self.strides[0], stop * self.strides[0]))
         return Mask(self.shape, self.edges[ends[0] : ends[1]])
+
+    def slabs(self, edges_each: int | None = None) -> list[slice]:
+        """Spans of planes with this many edges on average. They reach one plane beyond the image, as corners do."""
+        planes = self.shape[0] + 1
+        return spans(planes, max(1, planes * (edges_each or _VOXELS_AT_ONCE) // max(1, self.edge_count)))
 
     def within(self, box: Box) -> "Mask":
         """The part inside a box, which may reach beyond the image."""
@@ -170,8 +181,8 @@ class Mask:
         """Which slices across `axis` hold a voxel."""
         size = self.shape[axis] + 1
         changes = np.zeros(size, np.int64)
-        for piece in self.in_pieces():
-            runs = piece.runs()
+        for slab in self.slabs():
+            runs = self.planes(slab.start, slab.stop).runs()
             stops = runs[:, 3] if axis == 2 else runs[:, axis] + 1
             changes += np.bincount(runs[:, axis], minlength=size) - np.bincount(stops, minlength=size)
         return changes.cumsum()[:-1] > 0
@@ -205,10 +216,16 @@ class Mask:
         if tuple(axes) == ALL_AXES:
             return self
         shape = permuted(self.shape, axes)
-        # The new runs start and stop wherever the mask changes along the new last axis.
-        changes = self._combined(self, intervals.EITHER_ALONE, self.strides[axes[2]])
         steps = permuted(padded_strides(shape), np.argsort(axes).tolist())
-        edges = intervals.flatten_runs(changes.runs(), changes.count, *steps)
+
+        def new_edges(slab: slice) -> Edges:
+            # The new runs start and stop wherever the mask changes along the new last axis.
+            around = self.planes(slab.start - 1, slab.stop)
+            changes = around._combined(around, intervals.EITHER_ALONE, self.strides[axes[2]])
+            changes = changes.planes(slab.start, slab.stop)
+            return intervals.flatten_runs(changes.runs(), changes.count, *steps)
+
+        edges = concatenated(map(new_edges, self.slabs()))
         edges.sort()
         return Mask(shape, edges)
 
@@ -227,6 +244,17 @@ class Mask:
     def moved(self, offset: Shape | NDArray[np.integer[Any]], shape: Shape) -> "Mask":
         """Shifted into an image of another shape, which must hold all of it."""
         return Mask.from_runs(self.runs() + np.array([*offset, offset[2]]), shape)
+
+
+def concatenated(parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """As `numpy.concatenate`, but the result grows in place, so that only one part exists beside it."""
+    remaining = iter(parts)
+    joined = next(remaining).copy()
+    for part in remaining:
+        start = len(joined)
+        joined.resize((start + len(part), *part.shape[1:]), refcheck=False)
+        joined[start:] = part
+    return joined
 
 
 def _cells(voxels: NDArray[np.integer[Any]], shape: Shape) -> Edges:

@@ -1,30 +1,35 @@
 """Exact distances from the voxels of one mask to the nearest voxel of another.
 
-Most voxels of a fair prediction are settled by looking at a few neighbouring rows. Those that are farther go to a
-box tree if they are few, and to a separable distance transform if they are many, as in the first epochs.
+Most voxels of a fair prediction are settled by looking at a few neighbouring rows. Those that are farther are compared
+with every run if they are a handful, go to a box tree if they are few, and go to a separable distance transform if they
+are many, as in the first epochs.
 """
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import intervals
 from .box_tree import tree_distances
-from .compiled import kernel
-from .distance_transform import sweep_distances
+from .compiled import kernel, variable
+from .distance_transform import plan_sweep, sweep_distances
+from .grid import Floats
 from .intervals import Edges, Indices
+from .lazy import lazy
 from .masks import Mask, Shape, Spacing
 from .threads import parallel_map, spans
 
-Floats = NDArray[np.float64]
-
 _WINDOW_ROWS = (48, 400)
-# So few voxels take the small window unsampled, and then go on without the large one.
+# Up to so many voxels take the small window in one kernel. Calls would cost more than threads gain.
+_IN_ONE_CALL = 1 << 14
+# So few voxels are not worth another window.
 _FEW = 4096
 _ROWS_PER_TASK = 1 << 19
 _SAMPLE = 64
+# In comparisons of a voxel with a run: what it costs to prepare for far voxels, for each run and once.
+_SETUP_PER_RUN, _SETUP = 24, 30_000
 # In steps of the transform: what the tree costs to build for each run, and to search for each voxel.
 _TREE_STEPS_PER_RUN = 5
 _TREE_STEPS_PER_QUERY = 350
@@ -34,24 +39,29 @@ def nearest_distances(queries: Mask, targets: Mask, spacing: Spacing) -> Floats:
     """In mm, for each voxel of `queries` in C order. Infinite if there is no target."""
     if not queries or not targets:
         return np.full(queries.count, math.inf)
-    voxels, search = queries.voxels(), RowSearch(targets, spacing)
-    squared = np.empty(len(voxels))
-    pending: Edges | slice = slice(None)
-    for rows in _WINDOW_ROWS:
-        if search.settles_most(voxels, rows) if len(voxels) > _FEW else rows == _WINDOW_ROWS[0]:
-            squared[pending] = found = search.within(voxels, rows)
-            unsettled = (found < 0).nonzero()[0]
-            if len(unsettled) == 0:
-                return np.sqrt(squared, out=squared)
-            voxels, pending = voxels[unsettled], unsettled if isinstance(pending, slice) else pending[unsettled]
-    squared[pending] = _far_distances(voxels, search.runs, search.box, spacing)
-    return np.sqrt(squared, out=squared)
+    if queries.count > _IN_ONE_CALL:
+        squared = _search_in_stages(queries.voxels(), RowSearch(targets, spacing), _WINDOW_ROWS)
+    else:
+        squared, window = np.empty(queries.count), _window(targets.shape, spacing, _WINDOW_ROWS[0])
+        if not _search_in_one_call(queries.edges, targets.edges, *targets.strides[:2], *window, *spacing, squared):
+            unsettled, search = squared < 0, RowSearch(targets, spacing)
+            squared[unsettled] = _search_in_stages(queries.voxels()[unsettled], search, _WINDOW_ROWS[1:])
+    return np.sqrt(squared, squared)
 
 
-def _far_distances(voxels: Indices, runs: Indices, box: Edges, spacing: Spacing) -> Floats:
-    if _TREE_STEPS_PER_RUN * len(runs) + _TREE_STEPS_PER_QUERY * len(voxels) < _sweep_steps(voxels, runs, box):
-        return tree_distances(voxels, runs, spacing)
-    return sweep_distances(voxels, runs, box, spacing)
+def _search_in_stages(voxels: Indices, search: "RowSearch", windows: Sequence[int]) -> Floats:
+    """Squared distances. What one window leaves goes to the next, and at last to the tree or the transform."""
+    for stage, rows in enumerate(windows if len(voxels) > _FEW else ()):
+        if search.settles_most(voxels, rows):
+            squared = search.within(voxels, rows)
+            if len(unsettled := (squared < 0).nonzero()[0]):
+                squared[unsettled] = _search_in_stages(voxels[unsettled], search, windows[stage + 1 :])
+            return squared
+    runs = search.runs
+    sweep_steps, last_axis = plan_sweep(voxels, len(runs), search.box, search.shape[2])
+    if _TREE_STEPS_PER_RUN * len(runs) + _TREE_STEPS_PER_QUERY * len(voxels) < sweep_steps:
+        return tree_distances(voxels, runs, search.spacing)
+    return sweep_distances(voxels, runs, search.box, search.spacing, last_axis)
 
 
 class RowSearch:
@@ -61,21 +71,27 @@ class RowSearch:
         self.shape, self.spacing = targets.shape, spacing
         self.runs = targets.runs()
         self.box = intervals.bounds(self.runs)
-        self.row_starts = _index_rows(self.runs, self.box)
+
+    @lazy
+    def row_starts(self) -> Edges:
+        """The first run of each row of the box, and then their number."""
+        return _index_rows(self.runs, self.box)
 
     def within(self, voxels: Indices, rows: int) -> Floats:
         """Squared distances, negative where the window cannot prove the nearest."""
         window, squared = _window(self.shape, self.spacing, rows), np.empty(len(voxels))
-
-        def search(part: slice) -> None:
-            _search_rows(voxels[part], self.runs, self.row_starts, self.box, *window, self.spacing[2], squared[part])
-
-        parallel_map(search, spans(len(voxels), _ROWS_PER_TASK // rows))
+        index = self.runs, self.row_starts, self.box
+        parallel_map(
+            lambda part: _search_rows(voxels[part], *index, *window, self.spacing[2], 1, squared[part]),
+            spans(len(voxels), _ROWS_PER_TASK // rows),
+        )
         return squared
 
     def settles_most(self, voxels: Indices, rows: int) -> bool:
-        sample = np.ascontiguousarray(voxels[:: len(voxels) // _SAMPLE])
-        return bool(2 * np.count_nonzero(self.within(sample, rows) < 0) < len(sample))
+        """Judged by a sample."""
+        window, step = _window(self.shape, self.spacing, rows), len(voxels) // _SAMPLE
+        index = self.runs, self.row_starts, self.box
+        return 2 * _search_rows(voxels, *index, *window, self.spacing[2], step, np.empty(len(voxels))) < _SAMPLE
 
 
 @functools.lru_cache(maxsize=32)
@@ -111,10 +127,12 @@ def _search_rows(
     offsets: Edges,
     offsets_squared: Floats,
     column_mm: float,
+    step: int,
     out: Floats,
-) -> None:
-    planes, rows = box[3] - box[0], box[4] - box[1]
-    for voxel in range(len(voxels)):
+) -> int:
+    """Squared distances of every `step`-th voxel, or −1 where the window proves nothing. Returns how many are −1."""
+    planes, rows, unsettled = box[3] - box[0], box[4] - box[1], 0
+    for voxel in range(np.uint64(0), np.uint64(len(voxels)), np.uint64(step)):
         column = voxels[voxel, 2]
         best = np.inf
         for offset in range(len(offsets)):
@@ -135,15 +153,46 @@ def _search_rows(
                 gap = max(runs[np.uint64(run), 2] - column, column + 1 - runs[np.uint64(run), 3], 0) * column_mm
                 best = min(best, offsets_squared[offset] + gap * gap)
         out[voxel] = best if best <= offsets_squared[-1] else -1.0
+        unsettled += best > offsets_squared[-1]
+    return unsettled
 
 
 @kernel
-def _sweep_steps(voxels: Indices, runs: Indices, box: Edges) -> int:
-    """An estimate of the work in `sweep_distances`."""
-    planes = rows = 1
-    for voxel in range(1, len(voxels)):
-        planes += voxels[voxel, 0] != voxels[voxel - 1, 0]
-        rows += voxels[voxel, 1] != voxels[voxel - 1, 1]
-    height, width = box[4] - box[1], box[5] - box[2]
-    footprint = min(height * width // 2, len(runs))
-    return int(4 * len(runs) + planes * footprint + 2 * rows * width + len(voxels))
+def _search_in_one_call(
+    queries: Edges,
+    targets: Edges,
+    plane_stride: int,
+    row_stride: int,
+    offsets: Edges,
+    offsets_squared: Floats,
+    plane_mm: float,
+    row_mm: float,
+    column_mm: float,
+    out: Floats,
+) -> bool:
+    """As `RowSearch.within`. A handful that is left is compared with every run. Returns whether all are settled."""
+    query_runs, runs = np.empty((len(queries) // 2, 4), np.int32), np.empty((len(targets) // 2, 4), np.int32)
+    intervals.decode_runs(queries, row_stride, plane_stride, query_runs)
+    intervals.decode_runs(targets, row_stride, plane_stride, runs)
+    voxels, box = np.empty((len(out), 3), np.int32), intervals.bounds(runs)
+    intervals.expand_runs(query_runs, voxels)
+    row_starts = _index_rows(runs, box)
+    for voxel in range(len(out)):
+        out[voxel] = -1.0
+    step = len(out) // _SAMPLE if len(out) > _FEW else 1
+    unsettled = _search_rows(voxels, runs, row_starts, box, offsets, offsets_squared, column_mm, step, out)
+    if step > 1:
+        if 2 * unsettled >= _SAMPLE:
+            return False
+        unsettled = _search_rows(voxels, runs, row_starts, box, offsets, offsets_squared, column_mm, variable(1), out)
+    if (unsettled - _SETUP_PER_RUN) * len(runs) > _SETUP:
+        return False
+    for voxel in range(len(out) if unsettled else 0):
+        if out[voxel] < 0:
+            plane, row, column, best = voxels[voxel, 0], voxels[voxel, 1], voxels[voxel, 2], np.inf
+            for run in range(len(runs)):
+                planes, rows = (runs[run, 0] - plane) * plane_mm, (runs[run, 1] - row) * row_mm
+                columns = max(runs[run, 2] - column, column + 1 - runs[run, 3], 0) * column_mm
+                best = min(best, planes * planes + rows * rows + columns * columns)
+            out[voxel] = best
+    return True

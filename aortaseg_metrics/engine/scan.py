@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .compiled import kernel
+from .compiled import kernel, prefetch, variable
 from .intervals import PADDING, Edges
 from .masks import ALL_AXES, Mask, Shape, permuted
 from .threads import parallel_map, spans
 
 Array = NDArray[Any]
-Changes = tuple[Edges, NDArray[np.integer[Any]]]
+Integers = NDArray[np.integer[Any]]
+Changes = tuple[Integers, Integers]
 """Where the label changes, as positions in the flattened image, and the label from there on."""
 
 # Labels stored as floats may be off by this much, as after a scale factor in a file's header.
@@ -25,6 +26,8 @@ _SLAB_BYTES = 1 << 23
 _SMALLEST_SLAB_BYTES = 1 << 20
 # Slabs with few changes are joined, which saves calls. Joining those of noise would double their memory.
 _JOINED_CHANGES = 1 << 20
+# The processor's own prefetching stops at the end of each page of memory.
+_WORDS_AHEAD = 256
 
 
 class NotALabelError(InputError):
@@ -43,15 +46,16 @@ def memory_order(shape: Sequence[int], strides: Sequence[int]) -> Shape:
 def scan_labels(array: Array) -> dict[int, Mask]:
     """A mask for each non-zero label of a 3D array, which is read in place."""
     order = ALL_AXES if array.flags.c_contiguous else memory_order(array.shape, array.strides)
-    stored = array.transpose(order)
-    plane_size = stored.shape[1] * stored.shape[2]
-    slab_bytes = min(_SLAB_BYTES, max(_SMALLEST_SLAB_BYTES, stored.nbytes // 4))
-    slabs = spans(len(stored), max(1, slab_bytes // max(1, plane_size * stored.itemsize)))
-    changes = parallel_map(lambda slab: find_changes(stored[slab], slab.start * plane_size), slabs)
-    masks = masks_from_changes(changes, stored.shape)
-    if order == ALL_AXES:
-        return masks
-    return {label: mask.transposed([order.index(axis) for axis in ALL_AXES]) for label, mask in masks.items()}
+    if order != ALL_AXES:
+        back = [order.index(axis) for axis in ALL_AXES]
+        return {label: mask.transposed(back) for label, mask in scan_labels(array.transpose(order)).items()}
+    if array.nbytes <= _SMALLEST_SLAB_BYTES:
+        return masks_from_changes([find_changes(array, 0)], array.shape)
+    plane_size = array.shape[1] * array.shape[2]
+    slab_bytes = min(_SLAB_BYTES, max(_SMALLEST_SLAB_BYTES, array.nbytes // 4))
+    slabs = spans(len(array), max(1, slab_bytes // (plane_size * array.itemsize)))
+    changes = parallel_map(lambda slab: find_changes(array[slab], slab.start * plane_size), slabs)
+    return masks_from_changes(changes, array.shape)
 
 
 def mask_of(array: Array) -> Mask:
@@ -61,82 +65,85 @@ def mask_of(array: Array) -> Mask:
 
 def find_changes(slab: Array, offset: int) -> Changes:
     """Scan consecutive voxels that start at `offset` in the flattened image, so that a file can be streamed."""
-    data = slab.ravel().view(np.uint8)
-    whole = len(data) // 8 * 8
-    words = data[:whole].view("<u8")
-    words.flags.writeable = False  # One compiled version serves read-only and writable input.
-    tail = np.uint64(int.from_bytes(data[whole:].tobytes(), "little"))
-    positions, raw = _raw_changes(words, tail, 8 * slab.itemsize, slab.size)
-    return as_changes(positions + offset, raw.astype(f"<u{slab.itemsize}").view(slab.dtype))
+    flat = slab.ravel()
+    data = flat.view(np.uint8)
+    data.setflags(write=False)  # One compiled version serves read-only and writable input.
+    positions = _changing_places(np.frombuffer(data, np.uint64, len(data) // 8), data, flat.itemsize)
+    values = flat.take(positions, mode="clip")
+    if len(values):
+        values[-1] = 0
+    return as_changes(positions + offset if offset else positions, values)
 
 
 def as_changes(positions: Edges, values: Array) -> Changes:
     """From the places where the stored value changes. Floats must be close to whole numbers."""
-    if values.dtype.kind != "f":
-        return positions, _narrowed(values)
-    kept, labels, invalid = _rounded_changes(positions, values.astype(np.float64))
-    if invalid >= 0:
-        raise NotALabelError(math.nan if np.isnan(values).any() else float(values[invalid]))
-    return kept, _narrowed(labels)
-
-
-def _narrowed(labels: Array) -> NDArray[np.integer[Any]]:
-    """Noise changes at every third voxel, so a label takes no more room than it needs."""
-    fits = labels.dtype == np.uint8 or (labels.min(initial=0) >= 0 and labels.max(initial=0) < 256)
-    return labels.astype(np.uint8 if fits else np.int64, copy=False)
+    labels = values
+    if values.dtype.kind == "f":
+        positions, labels, invalid = _rounded_changes(positions, values.astype(np.float64))
+        if invalid >= 0:
+            raise NotALabelError(math.nan if np.isnan(values).any() else float(values[invalid]))
+    # Noise changes at every third voxel, so a change takes no more room than it needs.
+    if labels.dtype != np.uint8:
+        labels = labels.astype(np.uint8 if 0 <= np.bitwise_or.reduce(labels) < 256 else np.int64)
+    return positions.astype(np.int64 if len(positions) and positions[-1] >= 2**32 else np.uint32), labels
 
 
 def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask]:
     """Sort the runs of consecutive slabs by label."""
     found = [slab for slab in slabs if len(slab[0])]
-    if not found:
-        return {}
     if len(found) > 1 and sum(len(positions) for positions, _ in found) < _JOINED_CHANGES:
         positions, labels = map(np.concatenate, zip(*found, strict=True))
         found = [(positions, labels)]
-    # Each slab ends on the background, so unsigned labels start at 0.
-    lowest = min(0 if each.dtype == np.uint8 else int(each.min()) for _, each in found)
-    highest = max(int(each.max()) for _, each in found)
-    small = lowest >= 0 and highest <= MAX_LABELS
-    values = np.arange(highest + 1) if small else np.unique(np.concatenate([[0], *(each for _, each in found)]))
+    # Each label has a slot in the tables below. One that fits a byte is its own slot.
+    values: Sequence[int] = range(256)
+    if any(labels.itemsize > 1 for _, labels in found):
+        values = _distinct_labels(found)
+        found = [(positions, np.searchsorted(values, labels).astype(np.uint16)) for positions, labels in found]
+    background, stops = values.index(0), np.zeros(len(values), np.int64)
+    for positions, slots in found:
+        _group_runs(positions, slots, background, shape[1], shape[2], False, stops, stops, stops)
+    edges, starts, used = _make_room(stops)
+    for positions, slots in found:
+        _group_runs(positions, slots, background, shape[1], shape[2], True, edges, starts, stops)
+    return {values[slot]: Mask(shape, edges[starts[slot] : stops[slot]]) for slot in used.tolist()}
+
+
+def _distinct_labels(slabs: Sequence[Changes]) -> list[int]:
+    """Rising, with the background."""
+    values: list[int] = np.unique(np.concatenate([[0], *(np.unique(labels) for _, labels in slabs)])).tolist()
     if len(values) > MAX_LABELS + 1:
         raise InputError(
-            f"found {len(values)} different values from {lowest} to {highest}, but a label map may have at most "
+            f"found {len(values)} different values from {values[0]} to {values[-1]}, but a label map may have at most "
             f"{MAX_LABELS} labels. Pass the segmentation, not the image."
         )
-    background = 0 if small else int(values.searchsorted(0))
-    stops = np.zeros(len(values), np.int64)
+    return values
 
-    def group(writing: bool, edges: Edges, starts: Edges) -> None:
-        for positions, labels in found:
-            slots = (labels if small else values.searchsorted(labels)).astype(np.uint16)
-            _group_runs(positions, slots, background, shape[1], shape[2], writing, edges, starts, stops)
 
-    group(False, stops, stops)
-    ends = np.add.accumulate(stops)
-    edges, starts = np.empty(ends[-1], np.int64), ends - stops
-    stops[:] = starts
-    group(True, edges, starts)
-    return {
-        label: Mask(shape, edges[start:stop])
-        for label, start, stop in zip(values.tolist(), starts.tolist(), stops.tolist(), strict=True)
-        if stop > start
-    }
+def _make_room(counts: Edges) -> tuple[Edges, Edges, Edges]:
+    """Room for so many edges in each slot, where each slot starts, and those with any. `counts` become the starts."""
+    used, ends = counts.nonzero()[0], np.add.accumulate(counts)
+    return np.empty(ends[-1], np.int64), np.subtract(ends, counts, counts).copy(), used
 
 
 @kernel
-def _raw_changes(words: NDArray[np.uint64], tail: np.uint64, bits: int, size: int) -> tuple[Edges, NDArray[np.uint64]]:
-    """Compare bit patterns, so that one kernel serves every dtype. The last change closes the last run."""
-    per_word = 64 // bits
+def _changing_places(words: NDArray[np.uint64], data: NDArray[np.uint8], item_bytes: int) -> Edges:
+    """Where an item's bits differ from those before it, so that one kernel serves every dtype.
+
+    `words` are the whole words of `data`. Zeros lie before and after it, so the last place closes the last run.
+    """
+    size, bits, per_word = len(data) // item_bytes, 8 * item_bytes, 8 // item_bytes
     item = ~np.uint64(0) >> np.uint64(64 - bits)
     repeat = ~np.uint64(0) // item
-    positions, values = np.empty(4096, np.int64), np.empty(4096, np.uint64)
-    current = np.uint64(0)
+    tail = current = np.uint64(0)
+    for byte in range(len(data) - 1, 8 * len(words) - 1, -1):
+        tail = tail << np.uint64(8) | data[byte]
+    places = np.empty(4096, np.int64)
     index = count = 0
     while True:
-        while index <= len(words) and count + 10 < len(positions):
+        while index <= len(words) and count + 10 < len(places):
             same = current * repeat
             while index + 8 <= len(words):
+                prefetch(words, index + _WORDS_AHEAD)
                 different = np.uint64(0)
                 for step in range(8):
                     different |= words[np.uint64(index + step)] ^ same
@@ -146,22 +153,21 @@ def _raw_changes(words: NDArray[np.uint64], tail: np.uint64, bits: int, size: in
             while index < len(words) and words[np.uint64(index)] == same:
                 index += 1
             word = words[index] if index < len(words) else tail
-            for position in range(index * per_word, min((index + 1) * per_word, size)):
+            for place in range(index * per_word, min((index + 1) * per_word, size)):
                 value = word & item
-                positions[np.uint64(count)], values[np.uint64(count)] = position, value
+                places[np.uint64(count)] = place
                 count += value != current
                 current = value
                 word >>= np.uint64(bits & 63)
             index += 1
         if index > len(words):
             break
-        more_positions, more_values = np.empty(4 * count, np.int64), np.empty(4 * count, np.uint64)
+        more = np.empty(4 * count, np.int64)
         for change in range(count):
-            more_positions[change], more_values[change] = positions[change], values[change]
-        positions, values = more_positions, more_values
-    positions[count], values[count] = size, 0
-    count += current != 0
-    return positions[:count], values[:count]
+            more[change] = places[change]
+        places = more
+    places[count] = size
+    return places[: count + (current != 0)]
 
 
 @kernel
@@ -181,8 +187,8 @@ def _rounded_changes(positions: Edges, values: NDArray[np.float64]) -> tuple[Edg
 
 @kernel
 def _group_runs(
-    positions: Edges,
-    slots: NDArray[np.uint16],
+    positions: Integers,
+    slots: Integers,
     background: int,
     rows: int,
     columns: int,
@@ -200,7 +206,7 @@ def _group_runs(
         slot = slots[change]
         if slot == background:
             continue
-        start, stop = positions[change], positions[np.uint64(change + 1)]
+        start, stop = variable(positions[change]), variable(positions[np.uint64(change + 1)])
         while start < stop:
             if start >= row_end:
                 line = start // columns

@@ -16,6 +16,7 @@ from ..engine.grid import Grid
 from ..engine.lazy import lazy
 from ..engine.masks import Mask, widened
 from ..engine.nearest import nearest_distances
+from ..engine.remainder import without
 from ..engine.surfaces import Surface, SurfaceModel, surface_distances, surface_of, surface_size
 
 Status = Literal["scored", "missed", "spurious", "diverged", "absent"]
@@ -36,14 +37,15 @@ class Measures:
     tn: int
     measure_distances: Callable[[], SurfaceDistances] | None = None
     diverged: bool = False
+    status: Status = field(init=False)
 
-    @lazy
-    def status(self) -> Status:
+    def __post_init__(self) -> None:
         if self.diverged:
-            return "diverged"
-        if self.tp + self.fn:
-            return "scored" if self.tp + self.fp else "missed"
-        return "spurious" if self.fp else "absent"
+            self.status = "diverged"
+        elif self.tp + self.fn:
+            self.status = "scored" if self.tp + self.fp else "missed"
+        else:
+            self.status = "spurious" if self.fp else "absent"
 
     @lazy
     def distances(self) -> SurfaceDistances:
@@ -53,15 +55,14 @@ class Measures:
     def hausdorff(self, percent: float) -> float:
         config, distances = self.config, self.distances
         direction = config.hd_direction or ("pooled" if config.convention == "medpy" else "max")
-        if direction == "max":
-            sides = list(distances[:2])
-        else:
-            sides = [Distances.pooled(distances[:2]) if direction == "pooled" else getattr(distances, direction)]
         method: PercentileMethod = "area" if config.convention == "deepmind" else config.percentile_method
-        return max(side.percentile(percent, method) for side in sides)
+        if direction == "max":
+            return max(distances[0].percentile(percent, method), distances[1].percentile(percent, method))
+        side: Distances = Distances.pooled(distances[:2]) if direction == "pooled" else getattr(distances, direction)
+        return side.percentile(percent, method)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scene:
     """What the pairs of one case have in common."""
 
@@ -159,7 +160,8 @@ class Pair(Measures):
     def without_far_pieces(self) -> "Pair":
         if not self.far_pieces.any():
             return self
-        return Pair(self.predicted_pieces.select(~self.far_pieces), self.reference, self.scene, self.structure)
+        near = without(self.prediction, self.predicted_pieces.select(self.far_pieces))
+        return Pair(near, self.reference, self.scene, self.structure)
 
     def _across_slices(self) -> tuple[list[Mask], Grid]:
         """The prediction, the reference and the ignored voxels with the slice axis first, and a slice's grid."""
@@ -184,7 +186,7 @@ class Pair(Measures):
     @property
     def missing_slices(self) -> int:
         """Along the axis that has the most, since a 2D model may have cut the volume any way."""
-        most, on_target = 0, self.predicted_pieces.select(~self.stray_pieces)
+        most, on_target = 0, without(self.prediction, self.predicted_pieces.select(self.stray_pieces))
         for axis in self.grid.spatial_axes:
             predicted, true = on_target.occupied(axis), self.reference.occupied(axis)
             between = np.logical_or.accumulate(predicted) & np.logical_or.accumulate(predicted[::-1])[::-1]

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
+from ..engine.remainder import without
 from ..engine.surfaces import surface_of
 from .branch_match import BranchMatch
 from .branch_sources import parts_of
 from .pair import Pair
-from .reference_tree import nearer_to
+from .reference_tree import nearer_to_other
 
 # What is predicted farther from the trunk than this is an island and belongs to no segment.
 _SEGMENT_REACH_MM = 20.0
@@ -23,8 +24,8 @@ def trunk_and_branches(match: BranchMatch) -> dict[str, Pair]:
         predicted = parts_of(match.predicted, scene.grid, scene.config)
         in_trunk, in_branches = predicted.trunk, Mask.union(predicted.branches.values(), scene.grid.shape)
     elif tree.trunk or tree.all_branches:
-        in_trunk = nearer_to(foreground, tree.trunk, tree.all_branches, scene.grid)
-        in_branches = foreground - in_trunk
+        in_branches = nearer_to_other(foreground, tree.trunk, tree.all_branches, scene.grid)
+        in_trunk = without(foreground, in_branches)
     else:
         return {}
     sides = {"trunk": (in_trunk, tree.trunk), "branches": (in_branches, tree.all_branches)}
@@ -40,8 +41,8 @@ def segment_pairs(trunk: Pair, segments: Mapping[str, Mask]) -> dict[str, Pair]:
     pairs = {}
     for name, true in segments.items():
         rest -= true
-        found = nearer_to(waiting, true, rest, grid)
-        waiting -= found
+        later = nearer_to_other(waiting, true, rest, grid)
+        found, waiting = waiting - later, later
         others = (near - found) | (trunk.reference - true)
         ignored = others | trunk.scene.ignored if trunk.scene.ignored else others
         pairs[name] = Pair(found, true, replace(trunk.scene, ignored=ignored))

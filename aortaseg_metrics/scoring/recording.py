@@ -1,16 +1,19 @@
 """From a case to its record. Every interface comes through here, so all give the same numbers."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..anatomy.split import METHOD_VERSION
 from ..config import EvalConfig, Label
-from ..config.catalogue import DICE
+from ..config.catalogue import DICE, metric_named
 from ..config.metric_types import (
     BranchMetric,
     CaseMetric,
     Column,
     CountMetric,
+    DiameterMetric,
     Metric,
     PoolableMetric,
     StructureMetric,
@@ -36,6 +39,26 @@ _LOOKALIKE_DICE = 0.5
 _LOOKALIKE_VOXELS = 8
 
 
+class _Chosen(NamedTuple):
+    """A config's metrics, by what they read."""
+
+    of_structure: list[StructureMetric]
+    of_case: list[CaseMetric]
+    read_distances: bool
+    read_diameters: bool
+
+
+@functools.lru_cache(maxsize=128)
+def _chosen(names: tuple[str, ...]) -> _Chosen:
+    metrics = [metric_named(name) for name in names]
+    return _Chosen(
+        [metric for metric in metrics if isinstance(metric, StructureMetric)],
+        [metric for metric in metrics if isinstance(metric, CaseMetric)],
+        any(isinstance(metric, PoolableMetric) and not isinstance(metric, CountMetric) for metric in metrics),
+        any(isinstance(metric, DiameterMetric) for metric in metrics),
+    )
+
+
 def score_case(
     case: Case, config: EvalConfig, *, keep_masks: bool = False, shared: SharedDistances | None = None
 ) -> CaseRecord:
@@ -46,20 +69,18 @@ def score_case(
         shared: distances that another metric object has measured on the same masks.
     """
     with naming_case(case.name):
-        metrics = config.chosen_metrics
         if case.grid.array_spacing is None:
-            _refuse_without_spacing(metrics, config)
-        measured = MeasuredCase(case, config, shared)
-        pairs = measured.pairs
-        of_structure = [metric for metric in metrics if isinstance(metric, StructureMetric)]
-        of_case = [metric for metric in metrics if isinstance(metric, CaseMetric)]
-        large = sum(len(each.prediction.edges) + len(each.reference.edges) for each in pairs.values()) > THREADED_EDGES
-        rows = parallel_map(lambda pair: _row(pair, of_structure), list(pairs.values()), worthwhile=large)
+            _refuse_without_spacing(config.chosen_metrics, config)
+        chosen, measured = _chosen(config.metrics), MeasuredCase(case, config, shared)
+        pairs, of_case = measured.pairs, chosen.of_case
+        if chosen.read_diameters:
+            # The rays need a copy of the prediction's runs. Taken first, that of noise does not add to the rest.
+            _ = measured.diameters
         nothing = Mask.empty(case.grid.shape)
         record = CaseRecord(
             name=case.name,
-            rows=dict(zip(pairs, rows, strict=True)),
-            blank_row=_row(measured.pair_of(nothing, nothing), of_structure),
+            rows=_rows(pairs, chosen),
+            blank_row=_row(measured.pair_of(nothing, nothing), chosen),
             spacing=case.grid.array_spacing and list(case.grid.array_spacing),
             spacing_source=case.spacing_source,
             ratios={metric.name: list(metric.formula(measured)) for metric in of_case},
@@ -72,7 +93,7 @@ def score_case(
             provenance=dict(case.provenance),
             masks=(replace(case, soft=None) if case.soft else case) if keep_masks else None,
         )
-        if "pooled" in config.averages and _reads_distances(metrics):
+        if "pooled" in config.averages and chosen.read_distances:
             record.distances = {
                 name: [array.tolist() for side in pair.distances[:2] for array in side] for name, pair in pairs.items()
             }
@@ -85,18 +106,22 @@ def score_case(
         return record
 
 
-def _reads_distances(metrics: Sequence[Metric]) -> bool:
-    return any(isinstance(metric, PoolableMetric) and not isinstance(metric, CountMetric) for metric in metrics)
+def _rows(pairs: Mapping[str, Pair], chosen: _Chosen) -> dict[str, Row]:
+    large = sum([pair.prediction.edge_count + pair.reference.edge_count for pair in pairs.values()]) > THREADED_EDGES
+    rows = parallel_map(lambda pair: _row(pair, chosen), list(pairs.values()), worthwhile=large)
+    return dict(zip(pairs, rows, strict=True))
 
 
-def _row(pair: Pair, metrics: Sequence[StructureMetric]) -> Row:
-    row: Row = {"status": pair.status} | {metric.name: metric.of(pair) for metric in metrics}
+def _row(pair: Pair, chosen: _Chosen) -> Row:
+    row: Row = {"status": pair.status}
+    for metric in chosen.of_structure:
+        row[metric.name] = metric.of(pair)
     if "slicewise" in pair.config.averages:
         slices = pair.slices() or [pair]
-        for metric in poolable(metrics, "slicewise"):
+        for metric in poolable(chosen.of_structure, "slicewise"):
             row[Column(metric, "slicewise").key] = mean_of([metric.of(each) for each in slices])
     row.update(tp=pair.tp, fp=pair.fp, fn=pair.fn, tn=pair.tn)
-    if _reads_distances(metrics) and pair.distances.worst_voxel:
+    if chosen.read_distances and pair.status == "scored" and pair.distances.worst_voxel:
         row.update(zip(WORST_POINT_COLUMNS, pair.grid.world_mm(pair.distances.worst_voxel), strict=True))
     return row
 

@@ -106,16 +106,16 @@ def reference_tree_of(anatomy: ReferenceAnatomy) -> ReferenceTree:
     return references.get(("tree", anatomy.key), lambda: _describe(anatomy.parts, anatomy.grid), ReferenceTree.nbytes)
 
 
-def nearer_to(voxels: Mask, own: Mask, other: Mask, grid: Grid) -> Mask:
-    """The part of `voxels` that lies in `own`, or outside `other` and no farther from `own` than from it."""
+def nearer_to_other(voxels: Mask, own: Mask, other: Mask, grid: Grid) -> Mask:
+    """The part of `voxels` outside `own` that lies in `other`, or nearer to it than to `own`."""
     if not voxels or not other:
-        return voxels
+        return Mask.empty(grid.shape)
     surfaces = [surface_of(mask, grid) for mask in (own, other)]
 
     def nearer(piece: Mask) -> Mask:
         outside = piece - own - other
         to_own, to_other = (nearest_distances(outside, surface, grid.spacing) for surface in surfaces)
-        return (piece & own) | outside.select(to_own <= to_other + 1e-9)
+        return ((piece & other) - own) | outside.select(to_own > to_other + 1e-9)
 
     return voxels.piecewise(nearer)
 
@@ -175,7 +175,7 @@ def _branch(mask: Mask, parent: str | None, feeder: Mask, whole: Mask, grid: Gri
     others = (halo.dilated(margin) & whole) - mask
     around = halo - whole
     contested = around & others.dilated(margin)
-    neighbourhood = mask | (around - contested) | nearer_to(contested, mask, others, grid)
+    neighbourhood = mask | (around - nearer_to_other(contested, mask, others, grid))
     return Branch(
         mask=mask,
         parent=parent,
