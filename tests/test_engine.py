@@ -181,6 +181,9 @@ def test_any_mix_of_near_and_far_voxels(near_count, far_count):
     expected = ndimage.distance_transform_edt(~targets, sampling=spacing)[queries]
     found = nearest.nearest_distances(mask_of(queries), mask_of(targets), spacing)
     np.testing.assert_allclose(found, expected, rtol=1e-12)
+    limits = rng.uniform(0.1, 9, len(expected))
+    limited = nearest.nearest_distances(mask_of(queries), mask_of(targets), spacing, limits)
+    np.testing.assert_allclose(np.minimum(limited, limits), np.minimum(expected, limits), rtol=1e-12)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

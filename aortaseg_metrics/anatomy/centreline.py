@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.compiled import kernel, variable
+from ..engine.components import components
 from ..engine.masks import Mask, Spacing
 from ..engine.nearest import nearest_distances
 from .graph import Floats, Graph, Indices, best_of_each, distance_between, spread_cover
@@ -48,9 +49,10 @@ def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None)
     enough = max(_FEWEST_NODES, round(2 * mask.count * voxel_mm.prod() / _BLOCK_MM3))
     block, voxels = pooled(mask, voxel_mm, min(enough, _MOST_NODES))
     cell_mm = block * voxel_mm
-    graph = Graph.of((voxels // block).astype(np.int32), cell_mm, voxels * voxel_mm)
+    cells = voxels // block.astype(np.int32)
+    graph = Graph.of(cells, cell_mm, voxels * voxel_mm)
     depths = np.minimum(_depths(mask, voxels, block, spacing), to_faces(voxels, mask.shape, voxel_mm))
-    pieces = graph.pieces()
+    pieces = components(Mask.from_voxels(cells, mask.shape)).voxel_labels()
 
     weights = depths**-4.0
     ends = best_of_each(pieces, depths)
@@ -81,13 +83,15 @@ def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None)
 
 def _depths(mask: Mask, voxels: Indices, block: Integers, spacing: Spacing) -> Floats:
     """The centres of whole blocks lie deep and on a lattice. The other voxels lie near the wall."""
-    if len(mask.edges) > _NOISE_EDGES:
+    if mask.edge_count > _NOISE_EDGES:
         return np.full(len(voxels), min(spacing))
-    depths, is_centre = np.empty(len(voxels)), (voxels % block == block // 2).all(axis=1)
+    depths = np.empty(len(voxels))
+    is_centre = np.logical_and.reduce(
+        [at % size == size // 2 for at, size in zip(voxels.T, block.tolist(), strict=True)]
+    )
     for chosen, find in ((is_centre, lattice_depths), (~is_centre, depths_in)):
-        depths[chosen] = find(mask, Mask.from_voxels(voxels[chosen], mask.shape), spacing)[
-            ranks(voxels[chosen], mask.shape)
-        ]
+        part = voxels.compress(chosen, axis=0)
+        depths[chosen] = find(mask, Mask.from_voxels(part, mask.shape), spacing)[ranks(part, mask.shape)]
     return depths
 
 

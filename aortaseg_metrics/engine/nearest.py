@@ -3,6 +3,8 @@
 Most voxels of a fair prediction are settled by looking at a few neighbouring rows. Those that are farther are compared
 with every run if they are a handful, go to a box tree if they are few, and go to a separable distance transform if they
 are many, as in the first epochs.
+
+The stages pass on one array of squared distances. While a voxel is unsettled, it holds minus an upper bound.
 """
 
 import functools
@@ -35,28 +37,40 @@ _TREE_STEPS_PER_RUN = 5
 _TREE_STEPS_PER_QUERY = 350
 
 
-def nearest_distances(queries: Mask, targets: Mask, spacing: Spacing) -> Floats:
-    """In mm, for each voxel of `queries` in C order. Infinite if there is no target."""
+def nearest_distances(queries: Mask, targets: Mask, spacing: Spacing, limits: Floats | None = None) -> Floats:
+    """In mm, for each voxel of `queries` in C order. Infinite if there is no target.
+
+    With `limits`, which are above 0, a voxel that is farther than its own may get that instead. This ends most searches
+    early.
+    """
     if not queries or not targets:
         return np.full(queries.count, math.inf)
-    if queries.count > _IN_ONE_CALL:
-        squared = _search_in_stages(queries.voxels(), RowSearch(targets, spacing), _WINDOW_ROWS)
+    squared = np.empty(queries.count)
+    squared[:] = -math.inf if limits is None else -np.square(limits)
+    if len(squared) > _IN_ONE_CALL:
+        _search_in_stages(queries.voxels(), RowSearch(targets, spacing), _WINDOW_ROWS, squared)
     else:
-        squared, window = np.empty(queries.count), _window(targets.shape, spacing, _WINDOW_ROWS[0])
+        window = _window(targets.shape, spacing, _WINDOW_ROWS[0])
         if not _search_in_one_call(queries.edges, targets.edges, *targets.strides[:2], *window, *spacing, squared):
-            unsettled, search = squared < 0, RowSearch(targets, spacing)
-            squared[unsettled] = _search_in_stages(queries.voxels()[unsettled], search, _WINDOW_ROWS[1:])
+            _search_unsettled(queries.voxels(), RowSearch(targets, spacing), _WINDOW_ROWS[1:], squared)
     return np.sqrt(squared, squared)
 
 
-def _search_in_stages(voxels: Indices, search: "RowSearch", windows: Sequence[int]) -> Floats:
-    """Squared distances. What one window leaves goes to the next, and at last to the tree or the transform."""
+def _search_unsettled(voxels: Indices, search: "RowSearch", windows: Sequence[int], squared: Floats) -> None:
+    if len(unsettled := (squared < 0).nonzero()[0]):
+        _search_in_stages(voxels[unsettled], search, windows, found := squared[unsettled])
+        squared[unsettled] = found
+
+
+def _search_in_stages(voxels: Indices, search: "RowSearch", windows: Sequence[int], squared: Floats) -> None:
+    """What one window leaves goes to the next, and at last to the tree or the transform."""
     for stage, rows in enumerate(windows if len(voxels) > _FEW else ()):
-        if search.settles_most(voxels, rows):
-            squared = search.within(voxels, rows)
-            if len(unsettled := (squared < 0).nonzero()[0]):
-                squared[unsettled] = _search_in_stages(voxels[unsettled], search, windows[stage + 1 :])
-            return squared
+        if search.settles_most(voxels, rows, squared):
+            return _search_unsettled(voxels, search, windows[stage + 1 :], search.within(voxels, rows, squared))
+    squared[:] = _far_distances(voxels, search)
+
+
+def _far_distances(voxels: Indices, search: "RowSearch") -> Floats:
     runs = search.runs
     sweep_steps, last_axis = plan_sweep(voxels, len(runs), search.box, search.shape[2])
     if _TREE_STEPS_PER_RUN * len(runs) + _TREE_STEPS_PER_QUERY * len(voxels) < sweep_steps:
@@ -77,21 +91,20 @@ class RowSearch:
         """The first run of each row of the box, and then their number."""
         return _index_rows(self.runs, self.box)
 
-    def within(self, voxels: Indices, rows: int) -> Floats:
-        """Squared distances, negative where the window cannot prove the nearest."""
-        window, squared = _window(self.shape, self.spacing, rows), np.empty(len(voxels))
-        index = self.runs, self.row_starts, self.box
+    def within(self, voxels: Indices, rows: int, known: Floats | None = None) -> Floats:
+        """Squared distances, negative where the window cannot prove the nearest. It improves `known` in place."""
+        squared = np.full(len(voxels), -math.inf) if known is None else known
+        tables = self.runs, self.row_starts, self.box, *_window(self.shape, self.spacing, rows)
         parallel_map(
-            lambda part: _search_rows(voxels[part], *index, *window, self.spacing[2], 1, squared[part]),
+            lambda part: _search_rows(voxels[part], *tables, self.spacing[2], 1, squared[part]),
             spans(len(voxels), _ROWS_PER_TASK // rows),
         )
         return squared
 
-    def settles_most(self, voxels: Indices, rows: int) -> bool:
-        """Judged by a sample."""
-        window, step = _window(self.shape, self.spacing, rows), len(voxels) // _SAMPLE
-        index = self.runs, self.row_starts, self.box
-        return 2 * _search_rows(voxels, *index, *window, self.spacing[2], step, np.empty(len(voxels))) < _SAMPLE
+    def settles_most(self, voxels: Indices, rows: int, known: Floats) -> bool:
+        """Whether `within` would, judged by a sample."""
+        tables = self.runs, self.row_starts, self.box, *_window(self.shape, self.spacing, rows)
+        return 2 * _search_rows(voxels, *tables, self.spacing[2], len(voxels) // _SAMPLE, known) < _SAMPLE
 
 
 @functools.lru_cache(maxsize=32)
@@ -130,11 +143,10 @@ def _search_rows(
     step: int,
     out: Floats,
 ) -> int:
-    """Squared distances of every `step`-th voxel, or −1 where the window proves nothing. Returns how many are −1."""
+    """Search for every `step`-th voxel. Returns how many of them stay unsettled."""
     planes, rows, unsettled = box[3] - box[0], box[4] - box[1], 0
     for voxel in range(np.uint64(0), np.uint64(len(voxels)), np.uint64(step)):
-        column = voxels[voxel, 2]
-        best = np.inf
+        column, best = voxels[voxel, 2], abs(out[voxel])
         for offset in range(len(offsets)):
             if offsets_squared[offset] >= best:
                 break
@@ -152,7 +164,7 @@ def _search_rows(
             for run in range(low, high):
                 gap = max(runs[np.uint64(run), 2] - column, column + 1 - runs[np.uint64(run), 3], 0) * column_mm
                 best = min(best, offsets_squared[offset] + gap * gap)
-        out[voxel] = best if best <= offsets_squared[-1] else -1.0
+        out[voxel] = best if best <= offsets_squared[-1] else -best
         unsettled += best > offsets_squared[-1]
     return unsettled
 
@@ -177,8 +189,6 @@ def _search_in_one_call(
     voxels, box = np.empty((len(out), 3), np.int32), intervals.bounds(runs)
     intervals.expand_runs(query_runs, voxels)
     row_starts = _index_rows(runs, box)
-    for voxel in range(len(out)):
-        out[voxel] = -1.0
     step = len(out) // _SAMPLE if len(out) > _FEW else 1
     unsettled = _search_rows(voxels, runs, row_starts, box, offsets, offsets_squared, column_mm, step, out)
     if step > 1:

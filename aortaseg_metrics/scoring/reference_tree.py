@@ -24,6 +24,8 @@ _MARGIN_MM = 3.0
 _MARGIN_VOXELS = 2
 # A piece of the predicted trunk counts as trunk from this share of the reference's, so a severed stump does not.
 _TRUNK_PIECE = 0.1
+# Distances that differ by less than this are equal.
+_TIE_MM = 1e-9
 
 
 class Reach(NamedTuple):
@@ -110,12 +112,14 @@ def nearer_to_other(voxels: Mask, own: Mask, other: Mask, grid: Grid) -> Mask:
     """The part of `voxels` outside `own` that lies in `other`, or nearer to it than to `own`."""
     if not voxels or not other:
         return Mask.empty(grid.shape)
-    surfaces = [surface_of(mask, grid) for mask in (own, other)]
+    own_surface = surface_of(own, grid)
+    both_surfaces = own_surface | surface_of(other, grid)
 
     def nearer(piece: Mask) -> Mask:
         outside = piece - own - other
-        to_own, to_other = (nearest_distances(outside, surface, grid.spacing) for surface in surfaces)
-        return ((piece & other) - own) | outside.select(to_own > to_other + 1e-9)
+        as_near_mm = nearest_distances(outside, both_surfaces, grid.spacing) + _TIE_MM
+        to_own_mm = nearest_distances(outside, own_surface, grid.spacing, limits=as_near_mm + _TIE_MM)
+        return ((piece & other) - own) | outside.select(to_own_mm > as_near_mm)
 
     return voxels.piecewise(nearer)
 
@@ -198,4 +202,4 @@ def _origin(mask: Mask, feeder: Mask, grid: Grid) -> Mask:
         return pieces.select(pieces.sizes() == pieces.sizes().max(initial=0))
     surface = surface_of(mask, grid)
     apart_mm = nearest_distances(surface, surface_of(feeder, grid), grid.spacing)
-    return surface.select(apart_mm <= apart_mm.min() + min(grid.spacing) + 1e-9)
+    return surface.select(apart_mm <= apart_mm.min() + min(grid.spacing) + _TIE_MM)
