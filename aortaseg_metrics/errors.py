@@ -1,7 +1,6 @@
 """The error for input that cannot be scored, and the pieces that its messages are made of."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -17,14 +16,21 @@ class InputError(ValueError):
     """
 
 
-@contextmanager
-def naming_case(case: str) -> Iterator[None]:
-    """Put the case's name in front of any `InputError` raised inside."""
-    try:
-        yield
-    except InputError as error:
-        error.args = (f"case {case}: {error}",)
-        raise
+class naming_case:
+    """A context that puts the case's name in front of any `InputError` raised inside.
+
+    It is entered several times for each slice of an epoch, and a class is faster than `contextmanager`.
+    """
+
+    def __init__(self, case: str) -> None:
+        self._case = case
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InputError):
+            error.args = (f"case {self._case}: {error}",)
 
 
 def format_shape(shape: Sequence[int]) -> str:

@@ -54,7 +54,8 @@ def evaluate_case(
     """
     config = load_config(config, **settings)
     samples = samples_of(pred, ref, config, batched=False, spacing=spacing, affine=affine, case_ids=case_id)
-    records = [score_case(sample.read(config), config, keep_masks=True) for sample in samples]
+    cases = [sample.read(config) for sample in samples]  # Many small cases run faster in two loops than in one.
+    records = [score_case(case, config, keep_masks=True) for case in cases]
     for record, name in zip(records, names_apart([(each.name, each.identity) for each in samples]), strict=True):
         record.name = name
     keep_worst_masks(records)

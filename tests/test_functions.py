@@ -1,7 +1,8 @@
-"""What `label=` picks, and the names that `evaluate_case` gives."""
+"""The functions' arguments: what `label=` picks, how cases are named, and what is no image."""
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import torch
 
 import aortaseg_metrics as am
@@ -71,12 +72,28 @@ def test_monais_default_percentile_is_the_largest_distance():
     assert am.hd(cube(1), cube(), spacing=2, percentile=None) == 2
 
 
+def test_an_itk_image_is_not_read_with_its_axes_reversed():
+    pred, ref = (sitk.GetImageFromArray(each.astype("u1")) for each in (cube(1), cube()))
+    ref.SetSpacing((2.5, 0.7, 0.7))
+    for pair in ((pred, ref), ([pred], [ref])):
+        with pytest.raises(InputError, match=r"ITK image.*GetSpacing\(\)\[::-1\]"):
+            am.hd95(*pair, spacing=ref.GetSpacing())
+    assert am.hd95(*map(sitk.GetArrayFromImage, (pred, ref)), spacing=ref.GetSpacing()[::-1]) == 2.5
+
+
+def test_a_number_is_no_image_and_an_array_is_no_path():
+    with pytest.raises(InputError, match="the reference is the single number 1"):
+        am.dice([cube()], 1)
+    with pytest.raises(InputError, match="score arrays with evaluate_case"):
+        am.evaluate_folders(cube(), cube())
+
+
 def test_cases_of_one_name_stay_apart():
     results = am.evaluate_case([cube(1), cube()], [cube(), cube()], case_id=["s1", "s1"], metrics="dice")
     assert results.case_values("dice") == {"s1": 0.75, "s1#2": 1}
 
 
-@pytest.mark.parametrize("affine", ["RAS", {"affine": np.eye(4)}, [[1, 0], [0, 1, 0]]])
+@pytest.mark.parametrize("affine", ["RAS", {"affine": np.eye(4)}, [[1, 0], [0, 1, 0]], [[[1], [1, 2]]]])
 def test_an_affine_that_is_no_matrix_is_named(affine):
     with pytest.raises(InputError, match="no matrix"):
         am.hd95(cube(), cube(), affine=affine)

@@ -27,6 +27,7 @@ from aortaseg_metrics.metrics import (
     NSDMetric,
     SingleMetric,
 )
+from aortaseg_metrics.metrics.sharing import latest_batch
 from aortaseg_metrics.scoring import pair
 
 from .cases import REAL_CASES, batch_of, cube, expected_rows, real_pair, voxels
@@ -90,6 +91,7 @@ def test_every_metric_of_the_catalogue_has_a_function_and_a_class():
 
 
 def test_a_collection_keeps_metrics_apart_and_measures_surfaces_once(monkeypatch):
+    latest_batch.clear()  # A metric of an earlier test may have had the id of one of these.
     calls, measure = [], pair.surface_distances
     monkeypatch.setattr(pair, "surface_distances", lambda *given: calls.append(1) or measure(*given))
     collection = MetricCollection({"hd95": HD95Metric(), "assd": ASSDMetric(), "nsd": NSDMetric()})

@@ -34,13 +34,10 @@ def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
     settings = {}
     for assignment in assignments or ():
         key, equals, value = assignment.partition("=")
+        if not (equals and value.strip()):
+            raise InputError(f"--set {assignment!r} has no value. Write KEY=VALUE, as in 'trunk=[1, 2]'.")
         try:
-            if not (equals and value.strip()):
-                raise ValueError("it has no value")
             settings[key.strip()] = parse_yaml(value)
         except ValueError as error:
-            raise InputError(
-                f"--set {assignment!r} cannot be read ({error}). Write KEY=VALUE with a YAML value, as in "
-                "'trunk=[1, 2]'."
-            ) from None
+            raise InputError(f"--set {assignment!r} needs a YAML value, as in 'trunk=[1, 2]': {error}") from None
     return settings

@@ -30,6 +30,11 @@ def as_voxels(value: Any, role: str) -> Voxels:
         value = tensor.numpy()
     if isinstance(value, str | os.PathLike):
         raise InputError(f"the {role} is the path {str(value)!r}. Score files with evaluate_folders(pred, ref).")
+    if hasattr(value, "GetSpacing"):  # NumPy would reverse its axes, and so silently misplace its spacing.
+        raise InputError(
+            f"the {role} is an ITK image. Pass its array, with spacing=image.GetSpacing()[::-1], since the array has "
+            "the axes in reverse order."
+        )
     try:
         array = np.asarray(value)
     except ValueError:
@@ -37,6 +42,8 @@ def as_voxels(value: Any, role: str) -> Voxels:
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         found = f"an array of {array.dtype}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
         raise InputError(f"the {role} is {found}. Pass a NumPy array or a tensor of real numbers.")
+    if not array.ndim:
+        raise InputError(f"the {role} is the single number {array}. Pass an image of 2 or 3 axes.")
     return array
 
 
@@ -82,7 +89,7 @@ def as_affine(matrix: Any) -> NDArray[np.float64]:
 
 def as_affines(given: Any) -> list[NDArray[np.float64]]:
     """The `affine` argument: one matrix, or one per case."""
-    matrices = given if isinstance(given, list | tuple) and given and np.ndim(given[0]) == 2 else [given]
+    matrices = given if isinstance(given, list | tuple) and given and getattr(given[0], "ndim", 0) == 2 else [given]
     if any(map(is_rounded, matrices)):
         raise InputError("the affine is in half precision, which has rounded it. Pass it as float32 or float64.")
     try:

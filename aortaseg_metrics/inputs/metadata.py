@@ -47,7 +47,9 @@ def unwrapped(value: Any) -> Any:
 
 def is_decollated(value: Any) -> bool:
     """Whether it is a list of cases. Nested lists of numbers are an array."""
-    return isinstance(value, list | tuple) and len(value) > 0 and hasattr(unwrapped(value[0]), "shape")
+    if not (isinstance(value, list | tuple) and value):
+        return False
+    return hasattr(unwrapped(value[0]), "shape") or hasattr(value[0], "GetSpacing")
 
 
 def metadata_of(value: Any) -> list[Metadata]:

@@ -33,6 +33,8 @@ _DEEPEST_LEVEL = 5
 
 
 def existing(path: PathLike, role: str) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"the {role} is a {type(path).__name__}. Give a path, or score arrays with evaluate_case.")
     found = Path(path).expanduser()
     if not found.exists():
         raise InputError(f"the {role} path {found} does not exist. Check it.")
