@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import runpy
 import shlex
 import subprocess
 import sys
@@ -11,9 +12,9 @@ from pathlib import Path
 import nibabel
 import pandas as pd
 import pytest
+import torch
 from aortaseg_callbacks.demo import PhantomData, PhantomModel
 from aortaseg_callbacks.demo.__main__ import main as demo
-from monai import bundle
 from pytorch_lightning.cli import LightningCLI
 
 import aortaseg_metrics as am
@@ -29,6 +30,16 @@ SHORT = shlex.split("--trainer.max_epochs=1 --data.cases=2 --data.repeats=1 --tr
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def on_one_thread(monkeypatch):
+    """Torch's threads spin while they wait for each other, which is slow when another test holds a core."""
+    threads = torch.get_num_threads()
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 def test_the_demo_learns_and_reloads(capsys, request):
@@ -58,16 +69,16 @@ def test_lightning_cli_on_two_processes():
     assert len(am.load_results("lightning_logs/version_0/aortaseg/best").records) == 5
 
 
-def test_the_monai_bundle():
+def test_the_monai_bundle(monkeypatch):
     configs = EXAMPLES / "monai_bundle/configs"
     files = {"config_file": str(configs / "train.yaml"), "meta_file": str(configs / "metadata.json")}
     arguments = [f"--{key}={value}" for key, value in files.items()]
-    subprocess.run([sys.executable, "-m", "monai.bundle", "run", *arguments, "--epochs=1", "--cases=1"], check=True)
-    bundle.run(**files, epochs=2, cases=1)
-    assert [entry["epoch"] for entry in json.loads(Path("bundle_output/selection.json").read_text())["history"]] == [
-        1,
-        2,
-    ]
+    for epochs in (1, 2):
+        # As `python -m monai.bundle run`, without the seconds that another import of torch takes.
+        monkeypatch.setattr(sys, "argv", ["bundle", "run", *arguments, f"--epochs={epochs}", "--cases=1"])
+        runpy.run_module("monai.bundle", run_name="__main__")
+    history = json.loads(Path("bundle_output/selection.json").read_text())["history"]
+    assert [entry["epoch"] for entry in history] == [1, 2]
 
 
 @pytest.mark.parametrize(("name", "structures"), [("paper", 1), ("regions", 5)])
