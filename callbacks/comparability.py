@@ -8,17 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aortaseg_metrics.anatomy.split import METHOD_VERSION
 from aortaseg_metrics.config import EvalConfig
 from aortaseg_metrics.config.metric_types import CaseMetric
 from aortaseg_metrics.results.summary import FEWEST_FOR_INTERVAL
-from aortaseg_metrics.scoring.combined_score import SCORE_VERSION
 from aortaseg_metrics.scoring.record import CaseRecord
 
 from .epoch import Epoch
 from .monitored import merit, metric_of
-
-CURRENT_METHODS = {"score": SCORE_VERSION, "split": METHOD_VERSION}
 
 # The settings that only matter to metrics with one of these words in their name.
 _NARROW_SETTINGS = {
@@ -101,12 +97,12 @@ class CaseSets:
 
     def __init__(self, known: Iterable[CaseSet] = ()) -> None:
         self.known = list(known)
-        self._new_in_a_row = 0  # Since the last resume, which is when people change their cases on purpose.
+        self._new_in_a_row = 0  # A resume resets it, since a change of cases there is on purpose.
 
     def find(self, cases: CaseSet) -> int | None:
         """The number of the set that these cases are."""
         known = self.known
-        if known and not known[-1].cases:  # Plain numbers do not say what they are of.
+        if known and not known[-1].cases:  # Validations given as plain numbers are taken to be of these cases.
             known[-1] = cases
         alike = [number for number, each in enumerate(known) if each.cases == cases.cases]
         for number in sorted(alike, key=lambda each: known[each].references != cases.references):
@@ -123,8 +119,8 @@ class CaseSets:
         self._new_in_a_row += 1
         return len(self.known) - 1
 
-    def drop_passing(self, cases: CaseSet) -> int | None:
-        """Forget the latest set and return its number, if each validation draws as many cases anew."""
+    def drop_transient(self, cases: CaseSet) -> int | None:
+        """If every validation has new cases, as from a shuffled loader, forget the latest set and return its number."""
         if self._new_in_a_row < 2 or len(self.known[-1].cases) != len(cases.cases):
             return None
         self.known.pop()

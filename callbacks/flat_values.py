@@ -1,7 +1,6 @@
 """The flat names and floats that each validation logs."""
 
 import math
-import re
 import warnings
 from collections.abc import Iterator
 
@@ -9,7 +8,8 @@ from aortaseg_metrics.config.metric_types import BranchMetric
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.training.processes import place_in
 
-VESSEL_RATE = "branch_detection_rate"
+from .monitored import VESSEL_RATE, logged_name
+
 _COUNTS = ("cases", "missed", "spurious", "diverged")
 
 
@@ -51,8 +51,7 @@ class FlatValues:
 
     def _name(self, key: str, of: str) -> str:
         if (key, of) not in self._names:
-            # A slash in a key would make a folder of a checkpoint's name. Names that then clash are numbered.
-            name = plain = "_".join(filter(None, (key, re.sub(r"[^\w.-]", "_", of))))
+            name = plain = logged_name(key, of)  # Two structures may get the same one, and are then numbered.
             taken, number = set(self._names.values()), 1
             while name in taken:
                 number += 1

@@ -13,9 +13,10 @@ from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.results.ownership import fingerprint, is_ours
 
+from .epoch import Epoch
 from .monitored import metric_of
 from .run_folder import RunFolder
-from .selection import Epoch, SelectionMonitor
+from .selection import SelectionMonitor
 
 
 class CheckpointFiles(Protocol):
@@ -146,10 +147,10 @@ class CheckpointKeeper:
                     stacklevel=2,
                 )
             entry.path, entry.lost = "", entry.case_set is not None or entry in selection.history
-        # An epoch that was pushed out earlier has no file either, and must not move up.
-        bereft = {entry.case_set for entry in selection.validations if entry.lost} - {None}
+        # An epoch that fell out of the top earlier has no file either, so it must not take a lost one's place.
+        sets_with_losses = {entry.case_set for entry in selection.validations if entry.lost} - {None}
         for entry in selection.validations:
-            if entry.case_set in bereft:
+            if entry.case_set in sets_with_losses:
                 entry.lost = not entry.path
 
     def _missing(self, resumed: Path) -> list[Epoch]:
@@ -160,6 +161,7 @@ class CheckpointKeeper:
         return list(filter(_is_gone, self.selection.validations))
 
     def _take_later_history(self) -> None:
+        """From selection.json, if it holds all the validations of the resumed state and more."""
         selection = self.selection
         if self._folders and is_ours(record := Path(self._folders[-1]) / "selection.json"):
             later = json.loads(record.read_bytes())
@@ -200,7 +202,7 @@ def _is_gone(entry: Epoch) -> bool:
 
 
 def _validations(state: Mapping[str, Any]) -> set[tuple[Any, ...]]:
-    """What tells one run from another. JSON has null for NaN."""
+    """Each one's epoch, step and means, which tell one run from another. JSON has null for NaN."""
     return {
         (entry["epoch"], entry["step"], *(str("nan" if value is None else value) for value in entry["means"].values()))
         for entry in (*state["history"], *state["set_aside"])

@@ -11,8 +11,14 @@ from aortaseg_metrics.config.catalogue import metric_named
 from aortaseg_metrics.config.metric_types import Metric, StructureMetric
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
+from aortaseg_metrics.results.means import badness
 
-_VESSEL_RATE = "branch_detection_rate"
+VESSEL_RATE = "branch_detection_rate"
+
+
+def logged_name(key: str, of: str) -> str:
+    """Such as `dice_left_renal`. Odd characters are replaced: a slash would make a folder of a checkpoint's name."""
+    return f"{key}_" + re.sub(r"[^\w.-]", "_", of) if of else key
 
 
 @functools.cache
@@ -29,7 +35,7 @@ def metric_of(key: str) -> Metric:
 
 def merit(key: str, value: float) -> float:
     """Higher is better, and NaN is worst."""
-    return -math.inf if math.isnan(value) else value if metric_of(key).better == "higher" else -abs(value)
+    return -math.inf if math.isnan(value) else -float(badness(value, metric_of(key)))
 
 
 def can_be_monitored(key: str, config: EvalConfig) -> bool:
@@ -43,15 +49,15 @@ def can_be_monitored(key: str, config: EvalConfig) -> bool:
 def mean_and_cases(key: str, results: Results) -> tuple[float, list[float]]:
     """The mean, and one value for each record. NaN where there is none, as for a vessel that no reference has."""
     if key in results.means:
-        return results.means[key], list(results.case_values(key).values())
+        return results.means[key], results.values_in_order(key)
     if not can_be_monitored(key, results.config):
         raise InputError(f"the values hold {', '.join(results.means)}, but not {key!r}. Add it to the metrics.")
     parts = _parts(key, results.config, results.structures, results.vessel_rates)
     if parts is None:
         return math.nan, [math.nan] * len(results.records)
     column, name = parts
-    if column != _VESSEL_RATE:
-        return results.structure_means[name][column], list(results.case_values(column, name).values())
+    if column != VESSEL_RATE:
+        return results.structure_means[name][column], results.values_in_order(column, name)
     rows = (next((row for row in record.branches if row["branch"] == name), None) for record in results.records)
     return results.vessel_rates[name], [float(row["detected"]) if row else math.nan for row in rows]
 
@@ -60,7 +66,7 @@ def _parts(key: str, config: EvalConfig, structures: Iterable[str], vessels: Ite
     """The mean and the structure or vessel that a logged name joins."""
     for column, (metric, average) in config.columns.items():
         of_structure = isinstance(metric, StructureMetric) and average != "micro"
-        for name in vessels if column == _VESSEL_RATE else structures if of_structure else ():
-            if key == column + "_" + re.sub(r"[^\w.-]", "_", name):
+        for name in vessels if column == VESSEL_RATE else structures if of_structure else ():
+            if key == logged_name(column, name):
                 return column, name
     return None

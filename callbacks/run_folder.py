@@ -14,12 +14,21 @@ from aortaseg_metrics.results.ownership import is_ours, refuse_foreign
 from aortaseg_metrics.results.store import SUMMARY, load_results, result_paths, save_results
 from aortaseg_metrics.results.writing import write_csv
 
-from .selection import Epoch, SelectionMonitor
+from .epoch import Epoch
+from .selection import SelectionMonitor
 
 _OUTCOME_FILES = ("report.html", "selection.json", "selection.txt", "selection.png")
 
 
+def versions(stem: Path, suffix: str = "") -> Iterator[Path]:
+    """The path itself, and then those with -v1, -v2 and so on."""
+    for number in itertools.count():
+        yield stem.with_name(stem.name + (f"-v{number}" if number else "") + suffix)
+
+
 class RunFolder:
+    """The rows of each validation, the selection, the best epoch's results and the report."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.report: Path | None = None
@@ -33,13 +42,13 @@ class RunFolder:
             raise InputError(f"{self.path} cannot be written ({error.strerror}). Pass another out=.") from None
 
     def refuse_foreign_files(self) -> None:
-        """Before training, in a folder that the run cannot leave for another."""
+        """Call it before training, where the run has to use this very folder."""
         refuse_foreign(*(self.path / name for name in _OUTCOME_FILES), *result_paths(self.path / "best"))
 
     @staticmethod
     def claim(wanted: Path, stem: Path) -> "RunFolder":
         """The folder for a new run: `wanted`, or if another run has that, the first free one of `stem`-v1, -v2, …"""
-        further = (stem.with_name(f"{stem.name}-v{number}") for number in itertools.count(1))
+        further = itertools.islice(versions(stem), 1, None)
         return RunFolder(next(filter(_take, itertools.chain([wanted], further))))
 
     def write_rows(self, results: Results, folder: str, epoch: int, step: int) -> None:
@@ -80,7 +89,8 @@ class RunFolder:
         with _training_goes_on():
             if selection.best and (results := _stored_results(selection.best, folders)):
                 # The results of an earlier release stay as it wrote them.
-                results = results if selection.best.case_set is None else self._write_best(selection, results, model)
+                if selection.best.case_set is not None:
+                    results = self._write_best(selection, results, model)
                 if report:
                     from aortaseg_metrics.report.page import write_report  # Matplotlib is slow to import.
 
@@ -107,8 +117,7 @@ class RunFolder:
         return results
 
     def _free(self, name: str) -> Path:
-        paths = (self.path / (f"{name}-v{number}" if number else name) for number in itertools.count())
-        return next(path for path in paths if not path.exists())
+        return next(path for path in versions(self.path / name) if not path.exists())
 
 
 def _take(folder: Path) -> bool:
@@ -129,7 +138,7 @@ def _position_in(folder: Path) -> tuple[int, int] | None:
 
 
 def _scored_as(entry: Epoch, results: Results) -> bool:
-    """An epoch that runs again after a resume has the same position, and other scores."""
+    """Whether these are the entry's results. Epoch and step do not tell, since an epoch may run again on a resume."""
     return all(repr(entry.means.get(name)) == repr(float(mean)) for name, mean in results.means.items())
 
 

@@ -13,9 +13,10 @@ from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.results.archive import upgraded_settings
 from aortaseg_metrics.results.writing import json_text, write_files
+from aortaseg_metrics.scoring.recording import METHODS
 
-from .comparability import CURRENT_METHODS, CaseSet, CaseSets, changed_methods, changed_settings
-from .epoch import Epoch as Epoch
+from .comparability import CaseSet, CaseSets, changed_methods, changed_settings
+from .epoch import Epoch
 from .monitored import mean_and_cases, merit, metric_of
 from .selection_summary import curves_png, explanation
 
@@ -64,7 +65,7 @@ class SelectionMonitor:
 
     def reset(self) -> None:
         """Forget every validation, to begin another run."""
-        self.config, self._methods = self._declared, dict(CURRENT_METHODS)
+        self.config, self._methods = self._declared, dict(METHODS)
         self.history: list[Epoch] = []
         self.set_aside: list[Epoch] = []
         self._case_sets = CaseSets()
@@ -94,11 +95,11 @@ class SelectionMonitor:
             cases, order = CaseSet.of(values.records)
             entry.means, entry.vessels = self._floats(values.means | {self.metric: mean}), dict(values.vessel_rates)
             entry.by_case = [float(by_case[index]) for index in order]
-            self._use(values.config, values.methods or CURRENT_METHODS)
+            self._use(values.config, values.methods or METHODS)
             entry.case_set = self._number_of(cases)
         else:
             entry.means = self._floats(values)
-            self._use(self._declared or self.config, CURRENT_METHODS)
+            self._use(self._declared or self.config, METHODS)
             entry.case_set = self.history[-1].case_set if self.history else self._number_of(CaseSet([], ""))
         if not self._insert(entry):
             return False
@@ -137,9 +138,9 @@ class SelectionMonitor:
         sets, best = self._case_sets, self.best
         if (number := sets.find(cases)) is not None:
             return number
-        if (passing := sets.drop_passing(cases)) is not None:
-            # Or every epoch would be the best of its own cases, and their files would fill the disk.
-            for entry in self._of_set(passing):
+        if (transient := sets.drop_transient(cases)) is not None:
+            # Otherwise every epoch would be the best of its own cases, and their files would fill the disk.
+            for entry in self._of_set(transient):
                 entry.case_set, entry.by_case, entry.lost = None, [], True
             _warn(
                 "each validation has other cases or another spacing, so none can be compared, and the latest counts "

@@ -4,12 +4,16 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 
+from aortaseg_metrics.report.formats import counted, number
+
 from .comparability import lead_over
 from .epoch import Epoch
 from .monitored import metric_of
 
 _SHOWN = ("score", "dice", "hd95", "assd", "branch_detection_rate")
 _WIDTH = 100
+# The text goes to consoles and log files, whose encoding on Windows may lack these.
+_TO_ASCII = str.maketrans({"−": "-", "–": "-", "∞": "inf"})
 
 
 def explanation(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epoch], set_aside: Sequence[Epoch]) -> str:
@@ -43,7 +47,7 @@ def explanation(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epo
     opening = "Also found" if shared else "Found"
     sentences += [f"{opening} by {' and '.join(names)}: {found}." for found, names in finders.items()]
 
-    lines = [f"Epoch {chosen.epoch} has the best {metric} of {_validations(len(history))}."]
+    lines = [f"Epoch {chosen.epoch} has the best {metric} of {counted(len(history), 'validation')}."]
     lines += _table(rows, list(choices))
     lines += [line for each in sentences for line in textwrap.wrap(each, _WIDTH, subsequent_indent="  ")]
     lines += _not_compared(set_aside)
@@ -55,12 +59,8 @@ def _title(key: str) -> str:
     return metric.title + key.removeprefix(metric.name).replace("_", ", ", 1)
 
 
-def _decimals(key: str) -> int:
-    return 2 if metric_of(key).unit else 4
-
-
-def _validations(count: int, kind: str = "") -> str:
-    return f"{count} {kind}validation{'s' * (count != 1)}"
+def _number(value: float, key: str) -> str:
+    return number(value, metric_of(key).name).translate(_TO_ASCII)
 
 
 def _table(rows: Mapping[Epoch, str], choosers: Sequence[str]) -> list[str]:
@@ -70,7 +70,7 @@ def _table(rows: Mapping[Epoch, str], choosers: Sequence[str]) -> list[str]:
     labels = [_title(key) + (f" ({unit})" if (unit := metric_of(key).unit) else "") for key in columns]
     cells = [["chosen by", "epoch", *["step"] * with_steps, *labels]]
     for entry, title in rows.items():
-        values = [f"{entry.means.get(key, math.nan):.{_decimals(key)}f}" for key in columns]
+        values = [_number(entry.means.get(key, math.nan), key) for key in columns]
         cells.append([title, str(entry.epoch), *[str(entry.step)] * with_steps, *values])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
@@ -78,10 +78,10 @@ def _table(rows: Mapping[Epoch, str], choosers: Sequence[str]) -> list[str]:
 
 def _lead(metric: str, chosen: Epoch, other: Epoch, name: str) -> str:
     lead = lead_over(metric, chosen.by_case, other.by_case)
-    cases = f"{lead.cases} case{'s' * (lead.cases != 1)}"
+    cases = counted(lead.cases, "case")
     if math.isnan(lead.mean):
         return f"Its lead over {name}, cannot be told from the noise between cases, with only {cases}."
-    mean, low, high = (f"{lead.mean + side * lead.margin:.{_decimals(metric)}f}" for side in (0, -1, 1))
+    mean, low, high = (_number(lead.mean + side * lead.margin, metric) for side in (0, -1, 1))
     verdict = "exceeds" if lead.exceeds_noise else "is within"
     size = f"{mean} {metric_of(metric).unit}".rstrip()
     return f"Its lead over {name}, {verdict} the noise between cases: {size} (95% interval {low} to {high}; {cases})."
@@ -98,9 +98,10 @@ def _vessels(rates: Mapping[str, float]) -> str:
 def _not_compared(set_aside: Sequence[Epoch]) -> list[str]:
     lines = []
     if retired := sum(entry.case_set is None and not entry.lost for entry in set_aside):
-        lines.append(f"{_validations(retired, 'earlier ')} had other settings and {_were(retired)} not compared.")
+        lines.append(f"{counted(retired, 'earlier validation')} had other settings and {_were(retired)} not compared.")
     if others := len(set_aside) - retired:
-        lines.append(f"{_validations(others)} had other cases or another spacing and {_were(others)} not compared.")
+        some = counted(others, "validation")
+        lines.append(f"{some} had other cases or another spacing and {_were(others)} not compared.")
     return lines + [f"Also kept: {entry.path}" for entry in set_aside if entry.path][-3:]
 
 
@@ -110,8 +111,9 @@ def _were(count: int) -> str:
 
 def curves_png(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epoch]) -> bytes:
     # The report is slow to import, and only the end of a run needs it.
-    from aortaseg_metrics.report.style import figure_bytes
+    from aortaseg_metrics.report.style import default_style, figure_bytes
     from aortaseg_metrics.report.training import curves_figure
 
     chosen = {f"best {_title(key)}": entry.for_report() for key, entry in choices.items()}
-    return figure_bytes(curves_figure([entry.for_report() for entry in history], metric, chosen))
+    with default_style():
+        return figure_bytes(curves_figure([entry.for_report() for entry in history], metric, chosen))

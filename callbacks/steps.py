@@ -66,10 +66,13 @@ class StepReader:
             if key in images:
                 known = (*_INPUT_KEYS, *_PREDICTION_KEYS, self.pred_key, *_VAGUE_KEYS[index:])
                 return _sole_reference(images, key, [other for other in images if other not in known])
+        if _is_tuple(batch) and _is_image(_entry(batch, 1)):
+            prediction = output if self.pred_key is None else _entry(batch, self.pred_key)
+            rivals = [at for at in range(2, len(batch)) if _is_image(batch[at]) and batch[at] is not prediction]
+            return _sole_reference(dict(enumerate(batch)), 1, rivals)
         returned = list(filter(_is_image, output)) if _is_several(output) else []
-        for candidate in (_entry(batch, 1) if _is_tuple(batch) else None, returned[1] if len(returned) == 2 else None):
-            if _is_image(candidate):
-                return candidate
+        if len(returned) == 2:
+            return returned[1]
         raise InputError(f"no reference was found in the batch, which is {describe(batch)}. Pass label_key=.")
 
     def details(self, reference: Any, batch: Any) -> dict[str, Any]:
@@ -110,7 +113,7 @@ def _sole_reference(images: Mapping[Key, Any], key: Key, rivals: Sequence[Key]) 
         own, other = (_first_voxels(images[each]) for each in (key, rival))
         if own.shape[-2:] == other.shape[-2:] and _may_be_labels(other) and not _same_values(own, other):
             raise InputError(
-                f"{key!r} and {rival!r} both hold labels, and either may be the reference. Name it with "
+                f"the entries {key!r} and {rival!r} may each be the reference. Name it with "
                 f"label_key={key!r} or label_key={rival!r}."
             )
     return images[key]

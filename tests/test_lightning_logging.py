@@ -125,6 +125,19 @@ def test_tuple_batches_with_spacing_and_ids(tmp_path):
     }
 
 
+def test_a_tuple_batch_with_two_label_maps_must_name_its_reference(tmp_path):
+    def loader(*entries):
+        return torch.utils.data.DataLoader([(torch.rand(LABEL[0].shape), *entries)])
+
+    body, options = torch.ones_like(LABEL[0]), {"spacing": SPACING, "write_files": False}
+    with pytest.raises(InputError, match="label_key=1 or label_key=2"):
+        validate(tmp_path, lambda batch: PRED, loader(body, LABEL[0]), **options)
+    assert validate(tmp_path, lambda batch: PRED, loader(body, LABEL[0]), label_key=2, **options)["val_hd95"] == 2
+    # Weights, an affine and the prediction itself are no rivals.
+    rest = torch.rand(body.shape), torch.eye(4), PRED[0]
+    assert validate(tmp_path, lambda batch: batch[4], loader(LABEL[0], *rest), **options)["val_hd95"] == 2
+
+
 def test_the_affine_wins_over_a_spacing_left_in_the_batch(tmp_path):
     for label, mm in ((LABEL[0], 9), (loaded(REFERENCE, SPACING), 2)):
         loader = DataLoader([{"label": label, "spacing": (1, 1, 9)}])

@@ -174,7 +174,7 @@ def test_a_scan_that_misses_the_arch_has_both_limbs():
         (np.zeros((20, 20, 20)), (1, 1, 1), "no tubular trunk"),
         (np.pad(np.ones((20, 90)), 4), (1, 1), "no tubular trunk in 3D"),
         (np.pad(np.ones((20, 20, 90)), 4), None, "no voxel size"),
-        ([np.ones((9, 9, 9))] * 2, (1, 1, 1), "one mask"),
+        ([np.ones((9, 9, 9))] * 2, (1, 1, 1), "one at a time"),
     ],
 )
 def test_what_cannot_be_measured_is_refused(mask, spacing, message):

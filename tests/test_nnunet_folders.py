@@ -195,6 +195,13 @@ def test_what_cannot_be_merged(tmp_path, job, settings, message):
         merge_results(*jobs(tmp_path, "ab"), *jobs(tmp_path, job, **settings))
 
 
+def test_misses_that_count_are_not_merged_with_misses_that_were_left_out(tmp_path):
+    first, second = map(am.load_results, jobs(tmp_path, "a", "b"))
+    first.run |= {"missing": "miss", "missing_predictions": ["a"]}
+    with pytest.raises(InputError, match="a counted as missed, but c, d did not"):
+        merge_results(first, second)
+
+
 def test_results_of_another_method_are_not_merged(tmp_path):
     first, second = map(am.load_results, jobs(tmp_path, "a", "b"))
     second.records[0].methods = {"score": 1, "split": 1}

@@ -7,6 +7,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import matplotlib.style
 import nibabel as nib
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from aortaseg_metrics.cli.terminal import print_results
 from aortaseg_metrics.report import gallery
 from aortaseg_metrics.report.methods import methods_text
 from aortaseg_metrics.report.tables import group_table, main_table, parts_table, rater_table
-from aortaseg_metrics.report.training import vessel_history
+from aortaseg_metrics.report.training import curve_charts, vessel_history
 from aortaseg_metrics.report.vessels import vessel_sentences, vessel_table
 from aortaseg_metrics.results.merging import merge_results
 
@@ -171,6 +172,14 @@ def test_a_training_report_opens_with_the_epoch_and_names_its_model(tmp_path):
     assert re.search(r"left_renal</span>(<td[^>]*>(0|50|100)){4}<td>1<td>2</tr>", opening)
 
 
+def test_the_theme_of_the_users_plots_stays_out_of_the_charts():
+    chart = curve_charts(training_run(3)["history"], "dice", {})[-1]
+    with matplotlib.style.context(["dark_background", {"font.size": 30}]):
+        themed = chart.svg()
+        assert matplotlib.rcParams["font.size"] == 30
+    assert themed == chart.svg()
+
+
 def test_a_long_run_shows_some_epochs_but_counts_all():
     history = training_run(500)["history"]
     shown = vessel_history(history, history[2])
@@ -221,6 +230,14 @@ def test_merged_results_are_named_by_their_sources_and_say_that_they_chose_their
     text = written(merge_results(folds), tmp_path)
     assert "<span>fold_a, fold_b</span>" in text
     assert "These same cases chose the checkpoints" in text
+    twice = merge_results(merge_results(folds), cohort((6,), case_id="c"))
+    assert "These same cases chose the checkpoints" in methods_text(twice)
+
+
+def test_the_diameter_at_origins_alone_says_nothing_of_the_trunks(tmp_path):
+    text = written(cohort((6,), metrics="origin_diameter_error_mm"), tmp_path)
+    assert 'id="diameters"' not in text
+    assert "longest chord" not in text
 
 
 def test_diameters_are_plotted_and_a_case_across_the_threshold_is_listed(tmp_path):
@@ -295,13 +312,14 @@ def test_the_page_goes_into_a_folder_and_never_over_another_kind_of_file(tmp_pat
         am.write_report(cohort(), tmp_path / "summary.json")
 
 
-def test_folds_get_their_own_table_with_the_spread_across_them_and_unfinished_ones_are_named(tmp_path):
+@pytest.mark.parametrize("by", ["fold", "Fold"])
+def test_folds_get_their_own_table_with_the_spread_across_them_and_unfinished_ones_are_named(tmp_path, by):
     results = cohort((4, 8, 8))
     for record, fold in zip(results.records, "011", strict=True):
-        record.groups["fold"] = fold
+        record.groups[by] = fold
     results.run["unfinished_folds"] = {"fold_2": "it has no validation folder"}
     across = f"{(2 / 3 + 1) / 2:.3f} ± {stats.tstd([2 / 3, 1]):.3f}"
-    dice = {title: row["Dice"] for title, row in cells(group_table(results, "fold")).items()}
+    dice = {title: row["Dice"] for title, row in cells(group_table(results, by)).items()}
     assert dice == {"0 (n = 1)": "0.667", "1 (n = 2)": "1.000 ± 0.000", "Across 2 folds": across}
     text = written(results, tmp_path)
     assert f"across folds {across}" in text

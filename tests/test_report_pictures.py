@@ -9,6 +9,7 @@ import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 from PIL import Image
+from scipy import ndimage
 
 import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
@@ -18,7 +19,7 @@ from aortaseg_metrics.engine.scan import mask_of
 from aortaseg_metrics.io.volumes import open_volume, read_volume
 from aortaseg_metrics.report.exhibit import Exhibit
 from aortaseg_metrics.report.pictures import branches_figure, case_figure
-from aortaseg_metrics.report.projections import REGION_COLOURS, agreement_panel, split_panel
+from aortaseg_metrics.report.projections import REGION_COLOURS, agreement_panel, largest_distances, split_panel
 from aortaseg_metrics.report.slicer import errors_nrrd
 from aortaseg_metrics.report.slices import slices_of
 from aortaseg_metrics.report.style import PINK, figure_bytes
@@ -71,7 +72,28 @@ def test_views_are_anatomical_however_the_voxels_are_stored(codes, order):
     coronal = exhibit.views[0]
     assert np.array_equal(coronal.thickness(exhibit.measured.whole.reference), pair()[1].sum(axis=1).T[::-1, ::-1])
     assert coronal.place(exhibit.worst_point[0]) == (0.5, 1.5)
-    assert coronal.largest(*exhibit.surface_points)[0, 0] == pytest.approx(np.linalg.norm([9, 8, 9]))
+    assert largest_distances(exhibit)[0][0, 0] == pytest.approx(np.linalg.norm([9, 8, 9]))
+
+
+@pytest.mark.parametrize("convention", ["monai", "deepmind"])
+def test_a_mask_taken_in_pieces_gives_the_same_pictures(monkeypatch, convention):
+    noise = np.random.default_rng(0).random(pair()[1].shape) < 0.2
+    exhibit = exhibit_of(am.evaluate_case(noise, pair()[1], affine=AFFINE, metrics="hd95", convention=convention))
+    monkeypatch.setattr("aortaseg_metrics.engine.masks._VOXELS_AT_ONCE", 50)
+    assert np.array_equal(exhibit.views[0].thickness(exhibit.measured.whole.prediction), noise.sum(1).T[::-1, ::-1])
+    surfaces = [mask & ~ndimage.binary_erosion(mask) for mask in (noise, pair()[1] > 0)]
+    spacing = np.linalg.norm(AFFINE[:3, :3], axis=0)
+    each = [np.where(a, ndimage.distance_transform_edt(~b, spacing), -1) for a, b in (surfaces, surfaces[::-1])]
+    assert largest_distances(exhibit)[0] == pytest.approx(np.maximum(*each).max(axis=1).T[::-1, ::-1])
+
+
+def test_masks_that_are_loaded_in_blocks_are_whole(monkeypatch, tmp_path):
+    results = am.evaluate_case(*pair(), affine=AFFINE, metrics="dice")
+    am.save_results(results, tmp_path)
+    monkeypatch.setattr("aortaseg_metrics.results.archive._RUNS_AT_ONCE", 2)
+    saved, loaded = (each.records[0].masks.reference[1] for each in (results, am.load_results(tmp_path)))
+    assert len(saved.runs()) > 4
+    assert np.array_equal(loaded.edges, saved.edges)
 
 
 def test_a_swapped_label_is_neither_missed_nor_extra():
@@ -122,7 +144,7 @@ def test_a_record_without_masks_says_why():
 def test_the_branches_figure_names_each_branch():
     prediction, reference = pair()
     trunk = mask_of(prediction & reference)
-    branches = [mask_of(prediction) - trunk, mask_of(reference) - trunk]
+    branches = {"branch_1": mask_of(prediction) - trunk, "branch_2": mask_of(reference) - trunk}
     figure = branches_figure(trunk, branches, Grid.from_affine(reference.shape, AFFINE))
     assert {"Trunk and 2 branches", "branch_1", "branch_2"} <= set(texts(figure))
     assert figure_bytes(figure).startswith(b"\x89PNG")

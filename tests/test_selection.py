@@ -11,11 +11,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from aortaseg_callbacks import SelectionMonitor, comparability
+from aortaseg_callbacks import SelectionMonitor
 from scipy import stats
 
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError, Results
+from aortaseg_metrics.scoring.recording import METHODS
 
 from .cases import cube
 
@@ -89,9 +90,9 @@ def test_the_explanation_names_what_each_metric_would_choose():
     for dice, hd95, score in ((0.93, 40, 0.82), (0.92, 3, 0.94), (0.8, 2, 0.89)):
         monitor.update({"dice": dice, "hd95": hd95, "score": score})
     assert [line.split() for line in monitor.explain().splitlines()[2:]] == [
-        ["Score", "1", "0.9400", "0.9200", "3.00"],
-        ["Dice", "alone", "0", "0.8200", "0.9300", "40.00"],
-        ["HD95", "alone", "2", "0.8900", "0.8000", "2.00"],
+        ["Score", "1", "0.940", "0.920", "3.00"],
+        ["Dice", "alone", "0", "0.820", "0.930", "40.00"],
+        ["HD95", "alone", "2", "0.890", "0.800", "2.00"],
     ]
 
 
@@ -100,7 +101,7 @@ def test_no_epoch_has_two_rows():
     for shift in (1, 0):
         monitor.update(results(shift))
     assert monitor.explain().splitlines()[3:] == ["Dice alone and HD95 alone would have chosen epoch 1 too."]
-    assert monitor.explain().count("1.0000  1.0000") == 1
+    assert monitor.explain().count("1.000  1.000") == 1
 
 
 @pytest.mark.parametrize(
@@ -116,7 +117,25 @@ def test_the_lead_is_tested_case_by_case(metric, last, verdict):
         values = [list(each.case_values(metric).values()) for each in (best, cohort(last))]
         expected = stats.ttest_rel(*values[:: 1 if metric == "score" else -1]).confidence_interval()
         stated = re.search(r"interval (\S+) to (\S+); 6 cases", words(monitor)).groups()
-        assert list(map(float, stated)) == pytest.approx(expected, abs=0.0051 if metric == "hd95" else 0.000051)
+        assert list(map(float, stated)) == pytest.approx(expected, abs=0.0051 if metric == "hd95" else 0.00051)
+
+
+def test_the_explanation_prints_in_any_encoding():
+    monitor = SelectionMonitor("rvd")
+    monitor.update({"rvd": -0.25, "hd95": float("inf"), "dice": 0.5})
+    monitor.update({"rvd": 0.5, "hd95": 1.0, "dice": float("nan")})
+    assert [line.split()[-3:] for line in monitor.explain().splitlines()[2:4]] == [
+        ["-0.250", "0.500", "inf"],
+        ["0.500", "-", "1.00"],
+    ]
+
+
+def test_cases_that_share_a_name_each_count():
+    monitor, both = SelectionMonitor("dice"), cohort([0, 1])
+    for record in both.records:
+        record.name = "patch"
+    monitor.update(both)
+    assert monitor.best.by_case == both.cases.dice.tolist()
 
 
 def test_vessels_are_named_and_can_be_monitored():
@@ -184,7 +203,7 @@ def test_other_cases_each_time_do_not_fill_the_disk():
 @pytest.mark.parametrize(("metric", "compared"), [("score", 1), ("branch_detection_rate", 1), ("dice", 2)])
 def test_another_version_of_the_split_is_not_compared(metric, compared):
     monitor, earlier = SelectionMonitor(metric), results(0)
-    methods = comparability.CURRENT_METHODS | {"split": 0}
+    methods = METHODS | {"split": 0}
     monitor.update(Results([replace(each, methods=methods) for each in earlier.records], earlier.config))
     monitor.update(results(1))
     assert len(monitor.history) == compared

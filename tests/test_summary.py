@@ -2,15 +2,18 @@
 
 import math
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
 import torch
 from aortaseg_callbacks.flat_values import FlatValues
 from monai.metrics import DiceMetric
+from scipy import stats
 
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError, phantoms
+from aortaseg_metrics.results.summary import summarise
 
 from .cases import REAL_CASES, cube, real_pair
 
@@ -43,6 +46,18 @@ def test_every_statistic_is_of_the_same_values(uneven):
     resampled = np.array(values)[np.random.default_rng(0).integers(0, 6, (2000, 6))].mean(axis=1)
     assert [row.ci_low, row.ci_high] == pytest.approx(np.percentile(resampled, (2.5, 97.5)))
     assert am.compare(uneven, uneven, metrics="dice").differences.mean_a[0] == pytest.approx(row["mean"])
+
+
+def test_the_interval_of_many_cases_is_scipys_and_needs_little_memory(uneven):
+    many = am.Results(uneven.records * 500 + uneven.records[:1], uneven.config).with_metrics(["dice"])
+    tracemalloc.start()
+    row = summarise(many.records, many.config, None)[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 2000 * len(many.records)  # One array of all the draws.
+    options = {"n_resamples": 2000, "method": "percentile", "random_state": np.random.default_rng(0)}
+    expected = stats.bootstrap([many.values_in_order("dice")], np.mean, **options).confidence_interval
+    assert [row["ci_low"], row["ci_high"]] == pytest.approx(expected)
 
 
 def test_the_real_pairs_give_monais_mean(data):

@@ -18,11 +18,10 @@ from ..config.metric_types import BranchMetric
 from ..engine.grid import Floats
 from ..errors import InputError, format_some
 from ..report.formats import NO_VALUE, Table, counted, heading, number, table_path, write_tables
-from ..report.tables import badness
 from ..results import Results
-from ..results.means import Terms, is_of_structure
+from ..results.means import Terms, badness, is_of_structure
 from ..results.merging import Run, named_results
-from ..results.summary import FEWEST_FOR_INTERVAL, bootstrap_counts, resampled_means
+from ..results.summary import FEWEST_FOR_INTERVAL, interval, resampled_means
 from ..results.writing import write_csv
 from ..scoring.record import CaseRecord, Row
 
@@ -51,8 +50,8 @@ class Comparison:
                 number(row[k], row["metric"], signed=True) for k in ("difference", "ci_low", "ci_high")
             )
             tests = (NO_VALUE if math.isnan(row[key]) else f"{row[key]:.2g}" for key in ("p", "p_holm"))
-            interval = NO_VALUE if low == NO_VALUE else f"[{low}, {high}]"
-            rows.append([heading(row["metric"]), row["a"], row["b"], str(row["n"]), *means, change, interval, *tests])
+            ends = NO_VALUE if low == NO_VALUE else f"[{low}, {high}]"
+            rows.append([heading(row["metric"]), row["a"], row["b"], str(row["n"]), *means, change, ends, *tests])
         caption = (
             "Paired by case. Intervals: percentile bootstrap over cases. p: two-sided Wilcoxon signed-rank test, "
             f"corrected by Holm's method for {counted(int(self.differences['p'].count()), 'test')}."
@@ -136,8 +135,8 @@ def compare(
         if problem:
             continue
         rows += _differences(name, {run: Terms(above[known], below[known]) for run, (above, below) in terms.items()})
-        if metric_named(name).better:
-            ranks[name] = stats.rankdata(badness(values[:, known], name), axis=0).mean(axis=1)
+        if (metric := metric_named(name)).better:
+            ranks[name] = stats.rankdata(badness(values[:, known], metric), axis=0).mean(axis=1)
     if not rows:
         raise InputError("there is nothing to compare: both masks are empty in every case that the runs share.")
     differences = pd.DataFrame(rows)
@@ -169,19 +168,20 @@ def holm(p_values: Floats) -> Floats:
 def _differences(metric: str, terms: Mapping[str, Terms]) -> list[Row]:
     """Means are those that each run reports, and the same draws of cases serve all runs."""
     cases = len(next(iter(terms.values()))[0])
-    counts = np.vstack([np.ones(cases), bootstrap_counts(cases)])
-    means = {run: resampled_means(each, counts) for run, each in terms.items()}
+    # Each run's own mean comes first, and then those of the resamples.
+    resamples = zip(terms.items(), resampled_means(list(terms.values())), strict=True)
+    means = {run: np.insert(resampled, 0, each.mean()) for (run, each), resampled in resamples}
     rows = []
     for a, b in itertools.combinations(terms, 2):
-        change, *resampled = _change(means[a], means[b])
-        has_interval = cases >= FEWEST_FOR_INTERVAL and np.isfinite(resampled).all()
-        low, high = np.percentile(resampled, (2.5, 97.5)) if has_interval else (math.nan, math.nan)
+        changes = _change(means[a], means[b])
+        has_interval = cases >= FEWEST_FOR_INTERVAL and np.isfinite(changes[1:]).all()
+        low, high = interval(changes[1:]) if has_interval else (math.nan, math.nan)
         # A rate is pooled, so its test is on the number of branches gained in each case.
         by_case = np.nan_to_num(_change(terms[a].by_case(), terms[b].by_case()) * terms[a].weights())
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Older SciPy warns of ties.
             p = float(stats.wilcoxon(by_case).pvalue) if by_case.any() else 1.0
         row: Row = {"metric": metric, "a": a, "b": b, "n": cases, "mean_a": means[a][0], "mean_b": means[b][0]}
-        rows.append(row | {"difference": change, "ci_low": low, "ci_high": high, "p": p})
+        rows.append(row | {"difference": changes[0], "ci_low": low, "ci_high": high, "p": p})
     return rows
 
 

@@ -10,8 +10,9 @@ from ..config import ConfigLike, EvalConfig, load_config
 from ..engine.grid import Floats
 from ..engine.lazy import lazy
 from ..errors import InputError
-from ..inputs.batches import samples_of
+from ..inputs.batches import read_mask
 from ..report.diameter_charts import draw_along_trunk
+from ..results.results import data_frame
 from ..scoring.branch_sources import ReferenceAnatomy
 from ..scoring.case import Case, structures_of
 from ..scoring.diameters import reference_profile
@@ -51,11 +52,8 @@ def measure_aorta(mask: Any, *, spacing: Any = None, affine: Any = None, config:
     >>> 42 < aorta.max_diameter_mm < 56, len(aorta.branches)
     (True, 9)
     """
-    chosen = load_config(config, prediction="labels", prediction_labels=None)
-    samples = samples_of(mask, mask, chosen, batched=False, spacing=spacing, affine=affine)
-    if len(samples) > 1:
-        raise InputError(f"measure_aorta takes one mask, and was given {len(samples)}. Call it for each.")
-    return MeasuredAorta(samples[0].read(chosen), chosen)
+    chosen = load_config(config, prediction_labels=None)
+    return MeasuredAorta(read_mask(mask, spacing=spacing, affine=affine, config=chosen), chosen)
 
 
 class MeasuredAorta:
@@ -70,8 +68,6 @@ class MeasuredAorta:
     """
 
     def __init__(self, case: Case, config: EvalConfig) -> None:
-        if case.grid.array_spacing is None:
-            raise InputError("the mask has no voxel size. Pass affine=, or spacing=(…) in mm along its axes.")
         masks = {name: each.reference for name, each in structures_of(case, config).named.items()}
         self._grid, self._anatomy = case.grid, ReferenceAnatomy(masks, case.grid, config)
         profile = reference_profile(self._anatomy)
@@ -94,17 +90,17 @@ class MeasuredAorta:
     @lazy
     def profile(self) -> "DataFrame":
         """A row for each whole section, about 1 mm apart, from the root down."""
-        return _frame(self.profile_rows())
+        return data_frame(self.profile_rows())
 
     @lazy
     def segments(self) -> "DataFrame":
         """A row for each segment: its length, volume and tortuosity, and its largest and smallest diameter."""
-        return _frame(self.segment_rows())
+        return data_frame(self.segment_rows())
 
     @lazy
     def branches(self) -> "DataFrame":
         """A row for each branch: its diameter near the origin and along its length, and where it leaves."""
-        return _frame(self.branch_rows(), BRANCH_TABLE_COLUMNS)
+        return data_frame(self.branch_rows(), BRANCH_TABLE_COLUMNS)
 
     def figure(self) -> "Figure":
         """The profile, with the vessels marked."""
@@ -187,9 +183,3 @@ class MeasuredAorta:
         nearest = KDTree(centreline).query(voxels * np.array(grid.array_spacing))[1]
         counts = np.bincount(nearest, minlength=len(centreline)).astype(np.float64)
         return counts * (trunk.count * grid.voxel_ml / len(voxels))
-
-
-def _frame(rows: list[Row], columns: tuple[str, ...] | None = None) -> "DataFrame":
-    import pandas as pd
-
-    return pd.DataFrame(rows, columns=columns)

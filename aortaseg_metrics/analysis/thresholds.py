@@ -21,9 +21,9 @@ from ..io.folders import attempted, open_cases
 from ..io.nnunet import nnunet_file, with_dataset
 from ..io.pairing import stem_of
 from ..report.formats import Table, counted, heading, number
-from ..report.style import BLUE, GREEN, TEXT_SIZE, VERMILION, figure_bytes, style_chart
-from ..report.tables import badness
+from ..report.style import BLUE, GREEN, TEXT_SIZE, VERMILION, default_style, figure_bytes, style_chart
 from ..results import Results
+from ..results.means import badness
 from ..results.writing import csv_bytes, write_files
 from ..scoring import score_case
 from ..scoring.case import Case, with_plain_labels
@@ -79,7 +79,8 @@ class Sweep:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write sweep.csv and sweep.png."""
         table, picture = sweep_paths(folder)
-        write_files({table: csv_bytes(self._rows()), picture: figure_bytes(self.figure())})
+        with default_style():
+            write_files({table: csv_bytes(self._rows()), picture: figure_bytes(self.figure())})
 
     def _rows(self) -> list[dict[str, Any]]:
         return [
@@ -240,4 +241,4 @@ def _best(results: dict[float, Results], metric: str) -> float:
     means = {threshold: mean for threshold, each in results.items() if not math.isnan(mean := each.means[metric])}
     if not means:
         raise InputError(f"{metric} has no value in these cases at any threshold. Choose another metric as best_by.")
-    return min(means, key=lambda threshold: (badness(means[threshold], metric), abs(threshold - 0.5)))
+    return min(means, key=lambda threshold: (badness(means[threshold], metric_named(metric)), abs(threshold - 0.5)))

@@ -1,1 +1,1 @@
-"""What is made of results: the HTML report, pictures, diagnoses, comparisons and threshold sweeps."""
+"""What is made of results: the HTML report, its tables and pictures, and the diagnosis."""

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..config import EvalConfig
 from ..scoring.pair import Pair
-from .diameter_charts import draw_profiles
+from .diameter_charts import draw_profiles, trunk_diameter_metrics
 from .exhibit import Exhibit
 from .formats import number
-from .style import BLUE, CHART_INCHES, LEGEND_ABOVE, VERMILION, figure_bytes, style_chart
+from .style import BLUE, CHART_INCHES, LEGEND_ABOVE, VERMILION, default_style, figure_bytes, style_chart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,9 +37,10 @@ class Chart(NamedTuple):
     def svg(self) -> bytes:
         from matplotlib.figure import Figure  # Slow to import, and a report of good cases may need none.
 
-        figure = Figure(CHART_INCHES)
-        self.draw(figure)
-        return figure_bytes(figure, "svg")
+        with default_style():
+            figure = Figure(CHART_INCHES)
+            self.draw(figure)
+            return figure_bytes(figure, "svg")
 
 
 def charts_of(exhibit: Exhibit) -> list[Chart]:
@@ -52,13 +52,9 @@ def charts_of(exhibit: Exhibit) -> list[Chart]:
         title = f"Surface distances: {name}" if len(exhibit.measured.pairs) > 1 else "Surface distances"
         plots = [lambda axes: _draw_histograms(axes, worst), lambda axes: _draw_percentiles(axes, worst, others)]
         charts.append(Chart(title, plots))
-    if holds_diameters(exhibit.measured.config) and exhibit.measured.diameters:
+    if trunk_diameter_metrics(exhibit.measured.config) and exhibit.measured.diameters:
         charts.append(Chart("Diameters", [lambda axes: draw_profiles(axes, exhibit.measured)], _BELOW_VESSEL_NAMES))
     return charts
-
-
-def holds_diameters(config: EvalConfig) -> bool:
-    return any("diameter" in name for name in config.metrics)
 
 
 def _draw_histograms(axes: "Axes", pair: Pair) -> None:

@@ -1,12 +1,12 @@
 """Diameters in the report: profiles along the trunk, and how the largest diameters of a cohort agree."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..anatomy.profile import STEP_MM, Profile
+from ..config import EvalConfig
 from ..engine.grid import Floats
 from ..results import Results
 from ..results.summary import FEWEST_FOR_INTERVAL
@@ -68,15 +68,18 @@ class Agreement:
         )
 
 
+def trunk_diameter_metrics(config: EvalConfig) -> list[str]:
+    """Those of the config's metrics. The diameter at a branch's origin is not among them."""
+    return [name for name in config.metrics if "diameter" in name and not name.startswith("origin_")]
+
+
 def agreement(results: Results) -> Agreement | None:
     """None where the results hold no largest diameter of both masks."""
     if not set(_LARGEST) <= set(results.config.metrics):
         return None
-    true, predicted = (results.case_values(metric) for metric in _LARGEST)
-    cases = [case for case, value in true.items() if not math.isnan(value)]
-    return (
-        Agreement(cases, *(np.array([side[case] for case in cases]) for side in (true, predicted))) if cases else None
-    )
+    true, predicted = (np.array(results.values_in_order(metric)) for metric in _LARGEST)
+    known = np.flatnonzero(~np.isnan(true))
+    return Agreement([results.records[at].name for at in known], true[known], predicted[known]) if len(known) else None
 
 
 def threshold_crossings(results: Results) -> list[tuple[str, float, float]]:

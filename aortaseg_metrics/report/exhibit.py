@@ -1,5 +1,8 @@
 """What the pictures of one case show: its errors as masks, and the places worth a look."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,13 +12,11 @@ from ..engine.grid import Floats
 from ..engine.lazy import lazy
 from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
-from ..engine.surfaces import surface_of
 from ..errors import InputError
 from ..scoring.measured import MeasuredCase
 from ..scoring.pair import Pair
 from ..scoring.record import PICTURED_CASES, CaseRecord, Row
-from ..scoring.recording import METHODS
-from .vessels import FOUND, state_of
+from .vessels import FOUND, split_has_changed, state_of
 from .views import View, middle_of, two_views
 
 
@@ -29,6 +30,7 @@ class Exhibit:
                 "theirs. Score it alone with evaluate_case, and draw that record."
             )
         self.record, self.measured, self.grid = record, MeasuredCase(record.masks, config), record.masks.grid
+        self.split_has_changed = split_has_changed(record, config)
 
     @lazy
     def views(self) -> list[View]:
@@ -44,11 +46,6 @@ class Exhibit:
         confused = both & Mask.union(differing, self.grid.shape)
         missed, extra = whole.reference - both, whole.prediction - both
         return {"agreement": both - confused, "missed": missed, "extra": extra, "wrong label": confused}
-
-    @property
-    def split_has_changed(self) -> bool:
-        """Whether another version found the record's branches, so that its names may not fit today's."""
-        return self.measured.config.branch_source == "found" and self.record.methods.get("split") != METHODS["split"]
 
     @lazy
     def faulty_vessels(self) -> list[tuple[Row, Mask]]:
@@ -72,19 +69,15 @@ class Exhibit:
         scored = [(name, pair) for name, pair in pairs if pair.status == "scored"]
         return dict(sorted(scored, key=lambda item: (-item[1].hausdorff(95), -item[1].hausdorff(100))))
 
-    @lazy
-    def surface_points(self) -> tuple[NDArray[np.int32], Floats]:
-        """The surface voxels of both masks of each measurable structure, and how far each is from the other mask."""
-        voxels, distances = [], []
+    def surface_points(self) -> Iterator[tuple[NDArray[np.int32], Floats]]:
+        """The surface voxels of each measurable structure, a piece at a time, and their distances to the other mask."""
         for pair in self.measurable.values():
-            surfaces = [
-                surface_of(mask, self.grid, pair.config.neighbourhood, pair.scene.ignored)
-                for mask in (pair.prediction, pair.reference)
-            ]
+            # DeepMind's surface elements lie between the voxels, and so have no pixel.
+            model = pair.config.neighbourhood
+            surfaces = [(each if each.model == model else replace(each, model=model)).whole for each in pair.surfaces]
             for own, other in (surfaces, surfaces[::-1]):
-                voxels.append(own.voxels())
-                distances.append(nearest_distances(own, other, self.grid.spacing))
-        return np.concatenate(voxels), np.concatenate(distances)
+                for piece in own.in_pieces():
+                    yield piece.voxels(), nearest_distances(piece, other, self.grid.spacing)
 
     @lazy
     def worst_point(self) -> tuple[tuple[float, float, float], float] | None:

@@ -70,7 +70,7 @@ def pictures_of(record: CaseRecord, results: Results, *, full: bool, among: int)
             notes.append(f"No slices: {error}")
         panels += [_for_page(panel, _MOST_IMAGE_BYTES) for panel in further if panel]
         charts = chart_addresses(charts_of(exhibit))
-    if record.branches and exhibit.split_has_changed:
+    if exhibit.split_has_changed:
         notes.append("Another version of the split found these branches, so the pictures do not name them.")
     return CasePictures(panels, charts, notes)
 

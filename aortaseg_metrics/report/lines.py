@@ -9,7 +9,7 @@ import numpy as np
 from ..config.catalogue import metric_named
 from ..config.metric_types import DistanceMetric
 from ..results import Results
-from ..results.summary import FEWEST_FOR_INTERVAL
+from ..results.summary import FEWEST_FOR_INTERVAL, summarise
 from ..scoring.record import Row
 from .formats import NO_VALUE, Table, heading, number
 
@@ -58,31 +58,23 @@ class Line(NamedTuple):
         return "{} of {}".format(*self.missed) if self.missed[1] else NO_VALUE
 
 
-def lines_of(results: Results, overall: str) -> list[Line]:
-    """One for each structure, and last, titled `overall`, that of the mean over structures."""
-    summaries: dict[str, dict[str, Row]] = {}
-    for row in results.summary_rows():
-        summaries.setdefault(row["structure"], {})[row["metric"]] = row
-    lines = []
-    for name in (*results.structures, None):
-        own = summaries.get(results.overall if name is None else name, {})
-        rows = [
-            record.row(each) for record in results.records for each in (results.structures if name is None else [name])
-        ]
-        present = [row["status"] for row in rows if row["tp"] + row["fn"]]
-        found = {
-            key: _found(results, key, name)
-            for key, row in own.items()
-            if results.config.columns[key].metric.penalised and _holds_penalty(row)
-        }
-        missed = len(present) - present.count("scored"), len(present)
-        spurious = sum(row["status"] == "spurious" for row in rows)
-        lines.append(Line(overall if name is None else name, own, found, missed, spurious))
-    return lines
+def line_of(results: Results, structure: str | None = None, title: str = "") -> Line:
+    """Of one structure, or with None, of the mean over structures."""
+    summaries = {row["metric"]: row for row in summarise(results.records, results.config, structure)}
+    names, columns = results.structures if structure is None else [structure], results.config.columns
+    rows = [record.row(name) for record in results.records for name in names]
+    present = [row["status"] for row in rows if row["tp"] + row["fn"]]
+    found = {
+        key: _found(results, key, structure)
+        for key, row in summaries.items()
+        if columns[key].metric.penalised and _holds_penalty(row)
+    }
+    missed = len(present) - present.count("scored"), len(present)
+    return Line(title, summaries, found, missed, sum(row["status"] == "spurious" for row in rows))
 
 
 def _holds_penalty(summary: Row) -> bool:
-    """A stray label is tallied, but enters no mean over structures. Under `skip`, nothing does."""
+    """The tally alone does not tell: a label that no reference has enters no mean, and under `skip` no miss does."""
     changed = not math.isnan(summary["mean"]) and summary["mean"] != summary["mean_scored"]
     return changed and any(summary[status] for status in PENALISED)
 

@@ -13,8 +13,7 @@ from ..results import Results
 from ..results.summary import FEWEST_FOR_INTERVAL, RESAMPLES, SEED
 from ..scoring.combined_score import SEVERED, WITHOUT_BRANCHES
 from ..scoring.record import CaseRecord
-from .charts import holds_diameters
-from .diameter_charts import METHODS_SENTENCE
+from .diameter_charts import METHODS_SENTENCE, trunk_diameter_metrics
 from .formats import counted
 from .lines import penalty_words
 from .tables import headline_results, order_words, paper_metrics, range_of_spacings, spacing_range
@@ -62,7 +61,7 @@ def methods_text(results: Results) -> str:
         sentences += _distances(config, shown)
     if any(record.branches for record in results.records):
         sentences += _branches(results, shown)
-    if holds_diameters(config):
+    if trunk_diameter_metrics(config):
         sentences.append(METHODS_SENTENCE)
     if "score" in shown:
         sentences.append(_score(results))
@@ -90,7 +89,7 @@ def _cohort(results: Results) -> list[str]:
     sizes |= {record.masks.grid.ndim for record in records if record.masks}
     space = f" in {' and '.join(f'{size}D' for size in sorted(sizes))}" if sizes else ""
     # Of arrays with no history, nobody knows whether they are whole.
-    from_files = all("paths" in each for each in _runs(results))
+    from_files = all("paths" in each for each in _runs(run))
     cropped = [record.provenance.get("cropped", False if from_files else None) for record in records]
     extent = "each patch by itself" if any(cropped) else "as given" if None in cropped else "over the whole image"
     sentences = [
@@ -120,16 +119,16 @@ def _cohort(results: Results) -> list[str]:
 
 def _selection(results: Results) -> list[str]:
     run = results.run
-    if not any("epoch" in each for each in _runs(results)):
+    if not any("epoch" in each for each in _runs(run)):
         return []
     among = f", the best {run['monitor']} of {counted(len(run['history']), 'validation')}" if run.get("history") else ""
     which = f"checkpoint (epoch {run['epoch']}{among})" if "epoch" in run else "checkpoints"
     return [f"These same cases chose the {which}, so the values are optimistic and are no test result."]
 
 
-def _runs(results: Results) -> list[dict[str, Any]]:
-    """Merged results come from several."""
-    return list(results.run["sources"].values()) if "sources" in results.run else [results.run]
+def _runs(run: dict[str, Any]) -> list[dict[str, Any]]:
+    """Merged results come from several, which may themselves have been merged."""
+    return [each for source in run["sources"].values() for each in _runs(source)] if "sources" in run else [run]
 
 
 def _definitions(metrics: Sequence[Metric], config: EvalConfig) -> list[str]:

@@ -1,6 +1,7 @@
 """The HTML report: one file that opens offline."""
 
 import datetime
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,10 +15,10 @@ from ..results import Results
 from ..results.ownership import refuse_foreign
 from ..results.writing import write_whole
 from .callouts import FONT_PX, RING_PX
-from .charts import Chart, holds_diameters
+from .charts import Chart
 from .confusion import confusion_table
 from .diagnosis import Diagnosis, diagnose
-from .diameter_charts import NO_DEVICE, agreement, draw_bland_altman, threshold_crossings
+from .diameter_charts import NO_DEVICE, agreement, draw_bland_altman, threshold_crossings, trunk_diameter_metrics
 from .formats import Table, counted, heading, number
 from .gallery import chart_addresses, featured, pictured, pictures_of
 from .latex import latex_paragraph
@@ -70,6 +71,16 @@ def write_report(results: Results, path: str | os.PathLike[str], *, thresholds: 
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report cannot be saved as {target}. End the name in .html, or give a folder.")
     refuse_foreign(target)
+    contents = _opening(results, target)
+    if results.records:
+        contents |= _contents(results, load_thresholds(thresholds)) | _training(results.run)
+    page = _template().render(contents)
+    write_whole(target, page.encode(errors="replace"))  # A file's name need not be valid Unicode.
+    return target
+
+
+@functools.cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -82,12 +93,7 @@ def write_report(results: Results, path: str | os.PathLike[str], *, thresholds: 
     )
     environment.globals.update(spreads=SPREADS, penalty_mark=PENALTY_MARK, font_px=FONT_PX, ring_px=RING_PX)
     environment.filters["heading"] = heading
-    contents = _opening(results, target)
-    if results.records:
-        contents |= _contents(results, load_thresholds(thresholds)) | _training(results.run)
-    page = environment.get_template("report.html").render(contents)
-    write_whole(target, page.encode(errors="replace"))  # A file's name need not be valid Unicode.
-    return target
+    return environment.get_template("report.html")
 
 
 def _opening(results: Results, target: Path) -> dict[str, Any]:
@@ -131,7 +137,7 @@ def _contents(results: Results, limits: Thresholds) -> dict[str, Any]:
         "vessel_table": vessel_table(results),
         "branch_columns": list(branches)[:_MOST_BRANCH_COLUMNS],
         "branch_count": len(branches),
-        "diameters": _diameters(results) if holds_diameters(results.config) else None,
+        "diameters": _diameters(results) if trunk_diameter_metrics(results.config) else None,
         "methods": methods,
         "methods_latex": latex_paragraph(methods),
         "patterns": PATTERNS,
@@ -171,17 +177,14 @@ def _cases(results: Results, shown: Results, diagnosis: Diagnosis) -> list[dict[
         record = case["record"]
         full = id(record) in drawn and record.name in in_full
         if full:
-            in_full.remove(record.name)  # Two patches of one image may share a name.
+            in_full.remove(record.name)  # In stored results of format 1, two cases may share a name.
         pictures = pictures_of(record, results, full=full, among=len(drawn)) if id(record) in drawn else None
         case.update(rank=rank, full=full, pictures=pictures)
     return cases
 
 
 def _by_case(results: Results, metric: str, *, found: bool = False) -> list[str]:
-    """In the order of the records, since two patches of one image may share a name."""
-    terms = results.terms(metric, found=found)
-    assert terms
-    return [number(value, metric) for value in terms.by_case()]
+    return [number(value, metric) for value in results.values_in_order(metric, found=found)]
 
 
 def _diameters(results: Results) -> dict[str, Any]:
@@ -196,9 +199,9 @@ def _diameters(results: Results) -> dict[str, Any]:
             f"The prediction puts {counted(len(crossings), 'case') if crossings else 'no case'} on the other side of "
             f"{results.config.diameter_threshold_mm:g} mm.",
         ]
-    name = next(name for name in results.config.metrics if "diameter" in name)
-    if unmeasured := sum(not record.ratios[name][1] for record in results.records):
-        sentences.append(f"In {counted(unmeasured, 'case')} the reference holds no vessel to measure.")
+    names = trunk_diameter_metrics(results.config)
+    if unmeasured := sum(not any(record.ratios[name][1] for name in names) for record in results.records):
+        sentences.append(f"In {counted(unmeasured, 'case')} the reference has no diameter to compare.")
     return {
         "charts": chart_addresses(charts),
         "sentences": sentences,

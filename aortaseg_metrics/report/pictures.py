@@ -49,12 +49,9 @@ def case_figure(record: CaseRecord, config: EvalConfig) -> Figure:
     return _figure_of([panels, [*charts_of(exhibit), *slices]], record.name)
 
 
-def branches_figure(
-    trunk: Mask, branches: Mapping[str, Mask] | Sequence[Mask], grid: Grid, unassigned: Mask | None = None
-) -> Figure:
+def branches_figure(trunk: Mask, branches: Mapping[str, Mask], grid: Grid, unassigned: Mask | None = None) -> Figure:
     """A tree as it was split: the trunk in grey, each branch named and in colour, and what belongs to neither."""
-    named = branches if isinstance(branches, Mapping) else {f"branch_{n}": mask for n, mask in enumerate(branches, 1)}
-    named = {name: mask for name, mask in named.items() if mask}
+    named = {name: mask for name, mask in branches.items() if mask}
     return _figure_of([[split_panel(trunk, named, unassigned or Mask.empty(grid.shape), grid)]])
 
 

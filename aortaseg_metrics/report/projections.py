@@ -1,5 +1,6 @@
 """Masks seen through the body. They are drawn straight from their runs, which is quick enough for every case."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..scoring.record import Row
 from .callouts import LINE_PX, place_callouts
 from .drawings import Drawing, Panel, Text, colours, drawing_of, pixels_per_mm
 from .exhibit import Exhibit
-from .formats import number, vessel_label
+from .formats import counted, number, vessel_label
 from .style import BLUE, GREEN, GREY, ORANGE, PINK, SKY, VERMILION, YELLOW
 from .vessels import state_of
 from .views import View, middle_of, two_views
@@ -78,8 +79,7 @@ def distance_panel(exhibit: Exhibit) -> Panel | None:
     shades = np.column_stack([np.interp(along, range(len(stops)), channel) for channel in stops.T])
     palette = np.vstack([colours(["white", GREY]), shades])
     drawings, unmeasured = [], False
-    for view in exhibit.views:
-        distances = view.largest(*exhibit.surface_points)
+    for view, distances in zip(exhibit.views, largest_distances(exhibit), strict=True):
         levels = 2 + np.rint(np.minimum(distances / darkest_mm, 1) * (_DISTANCE_LEVELS - 1))
         pixels = np.where(distances < 0, view.thickness(exhibit.measured.whole.reference) > 0, levels)
         unmeasured |= bool((pixels == 1).any())
@@ -88,6 +88,12 @@ def distance_panel(exhibit: Exhibit) -> Panel | None:
     note = f"Largest on each ray. Ringed: the worst, {number(largest_mm, 'hd')} mm."
     key = {"no distance": GREY} if unmeasured else {}
     return Panel("Where the distances lie", [*drawings, _colour_bar(shades, darkest_mm)], key, note)
+
+
+def largest_distances(exhibit: Exhibit) -> list[Floats]:
+    """For each view, the largest surface distance behind each pixel, or −1."""
+    pieces = ([view.largest(*points) for view in exhibit.views] for points in exhibit.surface_points())
+    return functools.reduce(lambda so_far, images: list(map(np.maximum, so_far, images)), pieces)
 
 
 def split_panel(trunk: Mask, branches: Mapping[str, Mask], unassigned: Mask, grid: Grid) -> Panel:
@@ -104,7 +110,7 @@ def split_panel(trunk: Mask, branches: Mapping[str, Mask], unassigned: Mask, gri
     palette = np.vstack([colours(["white"]), _GREYS, colours([PINK, *_BRANCH_COLOURS])])
     named = {vessel_label(name): mask for name, mask in branches.items()}
     drawings, note = _with_names(views, images, palette, named, whole, unassigned)
-    title = f"Trunk and {len(branches)} branch{'' if len(branches) == 1 else 'es'}"
+    title = f"Trunk and {counted(len(branches), 'branch', 'branches')}"
     return Panel(title, drawings, {UNASSIGNED: PINK} if unassigned else {}, note)
 
 

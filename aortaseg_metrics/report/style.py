@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -32,6 +34,16 @@ def style_chart(axes: "Axes", across: str, up: str) -> None:
     axes.set_ylabel(up, fontsize=TEXT_SIZE + 1)
     axes.tick_params(labelsize=TEXT_SIZE)
     axes.spines[["top", "right"]].set_visible(False)
+
+
+@contextmanager
+def default_style() -> Iterator[None]:
+    """For figures that go straight into a file: the process may have set a dark theme, or nnU-Net its huge fonts."""
+    import matplotlib
+
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        yield
 
 
 def figure_bytes(figure: "Figure", file_format: Literal["png", "svg"] = "png") -> bytes:

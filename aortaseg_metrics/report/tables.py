@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from ..anatomy.names import SEGMENTS
 from ..config import EvalConfig
-from ..config.catalogue import metric_named
+from ..config.metric_types import mean_of
 from ..errors import InputError, format_some
 from ..results import Results
 from ..results.means import macro_structures
 from ..scoring.record import CaseRecord
 from .formats import NO_VALUE, Table, counted, number
-from .lines import PENALTY_MARK, SPREADS, Line, Spread, lines_of, penalty_sentence, table_of
+from .lines import PENALTY_MARK, SPREADS, Line, Spread, line_of, penalty_sentence, table_of
 
 MACRO = "Macro mean"
-# Results with more metrics than this, as from `all`, show no choice of the user's.
+# With more metrics than this, as from `all`, the user has not chosen among them, so the report does.
 _MOST_CHOSEN = 20
 _PAPER_METRICS = ("dice", "hd95", "assd", "branch_detection_rate")
 _HEADLINE_METRICS = (
@@ -51,7 +50,7 @@ def _holds_everything(results: Results) -> bool:
 
 
 def _with_values(results: Results, names: Iterable[str]) -> list[str]:
-    """Less the metrics of a whole case that no case has, such as the branch rate where there is no branch."""
+    """The names that some case has a value of. So the branch rate is dropped where there is no branch."""
     held = Results([], results.config).with_metrics(names).config.metrics
     ratios = [record.ratios for record in results.records]
     return [name for name in held if any(each.get(name, (1, 1))[1] for each in ratios)] or ["dice"]
@@ -95,8 +94,10 @@ def main_tables(results: Results, metrics: str | Sequence[str] | None = None) ->
 
 def _structure_lines(results: Results) -> list[Line]:
     """One structure is its own macro mean."""
-    *each, overall = lines_of(results, MACRO)
-    return [*each, overall] if len(each) > 1 else [overall._replace(title=each[0].title)]
+    names = results.structures
+    if len(names) == 1:
+        return [line_of(results, title=names[0])]
+    return [*(line_of(results, name, name) for name in names), line_of(results, title=MACRO)]
 
 
 def _main_caption(results: Results) -> str:
@@ -128,7 +129,7 @@ def parts_table(results: Results) -> Table | None:
     }
     if not (wanted := [key for keys in held.values() for key in keys.values()]):
         return None
-    overall, lines = lines_of(results.with_metrics(wanted), "")[-1], []
+    overall, lines = line_of(results.with_metrics(wanted)), []
     for part, title in _PARTS.items():
         if keys := {name: key for name, key in held[part].items() if overall.summaries[key]["n"]}:
             statuses = [record.parts[part] for record in results.records if part in record.parts]
@@ -141,7 +142,7 @@ def parts_table(results: Results) -> Table | None:
 
 
 def _key_of(part: str, metric: str) -> str:
-    """The plain errors of diameter are the trunk's."""
+    """Such as `arch_dice`. The trunk's diameter metrics have no prefix."""
     return metric if part == "trunk" and "diameter" in metric else f"{part}_{metric}"
 
 
@@ -149,16 +150,20 @@ def group_table(results: Results, by: str) -> Table:
     """A line for each group, and the mean ± standard deviation of the groups' means, as across folds."""
     shown = results.with_metrics(paper_metrics(results))
     groups, metrics = shown.groups(by), shown.config.metrics
-    lines = [lines_of(part, f"{name} (n = {len(part.records)})")[-1] for name, part in groups.items()]
+    lines = [line_of(part, title=f"{name} (n = {len(part.records)})") for name, part in groups.items()]
     spread = {name: row | {"median": math.nan} for name, row in shown.group_spread(by).items()}
     found = {}
     for name in metrics:
         if any(name in line.found for line in lines):
-            means = [mean for part in groups.values() if not math.isnan(mean := part.found_means[name])]
-            found[name] = math.fsum(means) / len(means) if means else math.nan, math.nan
-    title = f"Across {len(groups)} {'folds' if by == 'fold' else 'groups'}"
+            found[name] = mean_of(part.found_means[name] for part in groups.values()), math.nan
+    title = f"Across {len(groups)} {'folds' if is_fold(by) else 'groups'}"
     lines.append(Line(title, spread, found, shown.missed, sum(line.spurious for line in lines)))
     return table_of(by, lines, metrics, f"By {by}. The last line is over the groups' means, not over cases.", results)
+
+
+def is_fold(group: str) -> bool:
+    """A manifest's column names stay as they were typed."""
+    return group.casefold() == "fold"
 
 
 def beside_rater(results: Results) -> list[Results]:
@@ -173,7 +178,7 @@ def beside_rater(results: Results) -> list[Results]:
 
 
 def are_alike(model: Results, rater: Results) -> bool:
-    """A binary prediction has one Dice where a rater of the same references has one for each label."""
+    """Whether their means compare. A binary prediction has one Dice, but a rater has one for each label."""
     structures = [set(macro_structures(side.records)) for side in (model, rater)]
     return structures[0] == structures[1] or len(structures[0]) == len(structures[1]) == 1
 
@@ -219,9 +224,3 @@ def range_of_spacings(spacings: Sequence[Sequence[float]]) -> str:
     axes = [[each[axis] for each in spacings if axis < len(each)] for axis in range(3)]
     ranges = ["–".join(dict.fromkeys(f"{end(sizes):.3g}" for end in (min, max))) for sizes in axes if sizes]
     return f"{' × '.join(ranges)} mm" if ranges else ""
-
-
-def badness(values: Any, metric: str) -> Any:
-    """Lower is better, whichever way the metric runs."""
-    better = metric_named(metric).better
-    return -values if better == "higher" else abs(values) if better == "zero" else values

@@ -7,8 +7,8 @@ from ..config.catalogue import metric_named
 from ..config.metric_types import CaseMetric
 from ..results import Results
 from .formats import counted, heading, number
-from .lines import PENALTY_MARK, lines_of
-from .tables import are_alike, beside_rater
+from .lines import PENALTY_MARK, line_of
+from .tables import are_alike, beside_rater, is_fold
 
 
 class Tile(NamedTuple):
@@ -35,9 +35,9 @@ class Tile(NamedTuple):
 
 def tiles_of(shown: Results) -> list[Tile]:
     """One for each metric that `shown` holds."""
-    overall, sides = lines_of(shown, "")[-1], beside_rater(shown)
-    rated = [lines_of(side, "")[-1] for side in sides] if sides and are_alike(*sides) else []
-    folds = shown.group_spread("fold") if "fold" in shown.group_names else {}
+    overall, sides = line_of(shown), beside_rater(shown)
+    rated = [line_of(side) for side in sides] if sides and are_alike(*sides) else []
+    folds = next((shown.group_spread(by) for by in shown.group_names if is_fold(by)), {})
     tiles = []
     for name in shown.config.metrics:
         summary, metric = overall.summaries[name], metric_named(name)

@@ -2,8 +2,10 @@
 
 from collections import Counter
 
+from ..config import EvalConfig
 from ..results import Results
 from ..scoring.record import CaseRecord, Row
+from ..scoring.recording import METHODS
 from .formats import Table, counted, number, vessel_words
 
 FOUND = "found"
@@ -14,6 +16,12 @@ def state_of(branch: Row) -> str:
     """`FOUND`, or the gravest of its `FAULTS`. Format 1 did not record how far a branch was followed."""
     passed = branch["detected"], branch["connected"], branch.get("complete", True)
     return next((fault for fault, test in zip(FAULTS, passed, strict=True) if not test), FOUND)
+
+
+def split_has_changed(record: CaseRecord, config: EvalConfig) -> bool:
+    """Whether another version of the split found the record's branches, which today's need not find again."""
+    found = config.branch_source == "found" and bool(record.branches or record.unassigned_voxels)
+    return found and record.methods.get("split") != METHODS["split"]
 
 
 def faults_of(record: CaseRecord) -> dict[str, list[str]]:

@@ -48,6 +48,9 @@ class View:
 
     def thickness(self, mask: Mask) -> NDArray[Any]:
         """How many voxels of `mask`, which lies in the box, are behind each pixel. Row 0 is on top."""
+        return np.asarray(sum(map(self._thickness, mask.in_pieces())))  # Noise has too many runs to take at once.
+
+    def _thickness(self, mask: Mask) -> NDArray[Any]:
         depth = self.axes[2]
         runs = mask.runs() - np.array([self.box[axis].start for axis in (0, 1, 2, 2)])
         rows, columns = (self._length(axis) for axis in ALL_AXES if axis != depth)
@@ -101,6 +104,11 @@ def mask_affine(grid: Grid) -> Floats | None:
     if grid.ndim == 2:
         columns.insert(0, np.cross(*columns))
     return np.vstack([np.column_stack([*permuted(columns, grid.axes), grid.affine[:3, 3]]), [0, 0, 0, 1]])
+
+
+def array_axis(axis: int, grid: Grid) -> int:
+    """The axis of the user's array that a mask axis is."""
+    return grid.axes[axis] - (3 - grid.ndim)
 
 
 def padded(box: Box, grid: Grid, margin_mm: float = _MARGIN_MM) -> Box:

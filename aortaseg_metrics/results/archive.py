@@ -12,7 +12,7 @@ import numpy as np
 
 from ..config import EvalConfig
 from ..engine.grid import Grid
-from ..engine.masks import Mask
+from ..engine.masks import Mask, Shape
 from ..engine.scan import Array
 from ..scoring.case import Case, Masks
 from ..scoring.record import CaseRecord
@@ -24,6 +24,7 @@ DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.er
 # Format 1 had no choice of order, and records no versions of its methods.
 _FORMAT_1_SETTINGS = {"mean_order": "per_structure"}
 _FORMAT_1_RECORD = {"methods": {"score": 1, "split": 1}}
+_RUNS_AT_ONCE = 1 << 18
 
 
 def upgraded_settings(stored: Mapping[str, Any]) -> EvalConfig:
@@ -55,7 +56,7 @@ def pack(results: Results) -> bytes:
 
 
 def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
-    """Masks go to `runs`, and leave their place in it."""
+    """JSON values. Each mask is appended to `runs`, and is referred to by its index there."""
 
     def packed_masks(masks: Masks) -> list[Any]:
         first = len(runs)
@@ -94,15 +95,18 @@ def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
     }
 
 
+def _mask_of(runs: Array, shape: Shape) -> Mask:
+    """The stored runs are in order, so they can be read a block at a time. Those of noise would take gigabytes."""
+    blocks = np.array_split(runs, 1 + len(runs) // _RUNS_AT_ONCE)
+    return Mask(shape, np.concatenate([Mask.from_runs(block, shape).edges for block in blocks]))
+
+
 def _unpacked(packed: dict[str, Any], arrays: Mapping[str, Array]) -> Results:
     def unpacked_case(case: dict[str, Any]) -> Case:
         shape, spacing, affine, axes = case["grid"]
         grid = Grid(tuple(shape), spacing and tuple(spacing), affine and np.array(affine), tuple(axes))
         masks: dict[str, Any] = {
-            side: {
-                label: Mask.from_runs(arrays[f"runs_{number}"].astype(np.int64), grid.shape)
-                for label, number in case[side]
-            }
+            side: {label: _mask_of(arrays[f"runs_{number}"], grid.shape) for label, number in case[side]}
             for side in ("prediction", "reference")
         }
         case.update(masks, grid=grid, notes=tuple(case["notes"]))

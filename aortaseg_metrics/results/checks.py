@@ -28,7 +28,7 @@ def refuse_unknown_labels(records: Sequence[CaseRecord], config: EvalConfig) -> 
 
 
 def refuse_other_numbering(records: Sequence[CaseRecord]) -> None:
-    """The sign is a label that no reference has, lying on one structure in most cases that predict anything."""
+    """Refuse predictions in which, in most cases, a label that no reference has lies on one structure."""
     seen = Counter(pair for record in records for pair in record.lookalikes.items())
     if not seen:
         return

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..config import EvalConfig
-from ..config.metric_types import BranchMetric, Column, PoolableMetric, StructureMetric, mean_of, ratio
+from ..config.metric_types import BranchMetric, Column, Metric, PoolableMetric, StructureMetric, mean_of, ratio
 from ..engine.distances import Distances, SurfaceDistances
+from ..engine.grid import Floats
+from ..engine.lazy import lazy
 from ..scoring.pair import Measures
 from ..scoring.record import COUNT_COLUMNS, CaseRecord, Row
-
-Floats = NDArray[np.float64]
 
 
 class Terms(NamedTuple):
@@ -24,11 +23,6 @@ class Terms(NamedTuple):
 
     numerators: Floats
     denominators: Floats
-
-    @staticmethod
-    def of(values: Floats) -> "Terms":
-        """NaN is left out."""
-        return Terms(np.where(np.isnan(values), 0.0, values), 1.0 - np.isnan(values))
 
     def mean(self) -> float:
         columns = zip(self.numerators.T.tolist(), self.denominators.T.tolist(), strict=True)
@@ -44,7 +38,13 @@ class Terms(NamedTuple):
         return np.asarray(self.denominators.max(axis=1, initial=0))
 
 
+def badness(values: Any, metric: Metric) -> Any:
+    """Of a number or an array: lower is better, whichever way the metric runs."""
+    return -values if metric.better == "higher" else abs(values)
+
+
 def counted(row: Row, config: EvalConfig) -> bool:
+    """Whether means include the row. A structure that neither mask has is left out by default."""
     return config.count_absent or row["status"] != "absent"
 
 
@@ -64,57 +64,73 @@ def macro_structures(records: Sequence[CaseRecord]) -> list[str]:
 
 
 def is_of_structure(records: Sequence[CaseRecord], column: Column) -> bool:
-    """The stored rows decide, since format 1 holds a score for each structure."""
+    """Whether each structure has a value, and not only the case. The rows decide: format 1 has a score in each."""
     return column.metric.name in records[0].blank_row if records else isinstance(column.metric, StructureMetric)
 
 
-def terms_of(
-    records: Sequence[CaseRecord], config: EvalConfig, column: Column, structures: Sequence[str], *, found: bool = False
-) -> Terms | None:
-    """None for a pooled mean, which has no value per case. `found` leaves out what has an empty mask."""
-    metric, key = column.metric, column.key
-    if not is_of_structure(records, column):
-        part = metric.part if found and isinstance(metric, BranchMetric) else None
-        ratios = [each.ratios[key] if each.parts.get(part or "", "scored") == "scored" else (0, 0) for each in records]
-        table = np.array(ratios, np.float64).reshape(-1, 2)
-        return Terms(table[:, :1], table[:, 1:])
-    if column.average == "pooled":
-        return None
-    rows = [[record.row(name) for name in structures] for record in records]
-    if column.average == "micro" and isinstance(metric, PoolableMetric):
-        summed = [pooled(own, config, "") for own in rows]
-        rows = [[{"status": each.status, key: metric.of(each)}] for each in summed]
-    values = [
-        [row[key] if (row["status"] == "scored" if found else counted(row, config)) else math.nan for row in own]
-        for own in rows
-    ]
-    if config.mean_order == "per_case":
-        values = [[mean_of(own)] for own in values]
-    return Terms.of(np.array(values, np.float64).reshape(len(records), -1 if records else 1))
+class Averager:
+    """Takes the means of one structure, or with None, those over structures. It looks up their rows once."""
 
+    def __init__(self, records: Sequence[CaseRecord], config: EvalConfig, structure: str | None = None) -> None:
+        self._records, self._config, self._overall = records, config, structure is None
+        self._structures = macro_structures(records) if structure is None else [structure]
+        self._rows = [[record.row(name) for name in self._structures] for record in records]
 
-def structure_means(records: Sequence[CaseRecord], config: EvalConfig, structure: str) -> dict[str, float]:
-    """Over cases: each metric of one structure, and its slice-wise and pooled forms."""
-    columns = [each for each in config.columns.values() if is_of_structure(records, each) and each.average != "micro"]
-    return _means(records, config, columns, [structure])
+    def columns(self) -> dict[str, Column]:
+        """The config's columns, less those that one structure has no value of."""
+        return {
+            key: column
+            for key, column in self._config.columns.items()
+            if self._overall or (is_of_structure(self._records, column) and column.average != "micro")
+        }
+
+    def means(self) -> dict[str, float]:
+        return {key: self.mean(column) for key, column in self.columns().items()}
+
+    def mean(self, column: Column) -> float:
+        if terms := self.terms(column):
+            return terms.mean()
+        assert isinstance(column.metric, PoolableMetric)
+        return mean_of(column.metric.of(each) for each in self._totals if each)
+
+    def counted_cases(self) -> int:
+        return sum(any(counted(row, self._config) for row in own) for own in self._rows)
+
+    def terms(self, column: Column, *, found: bool = False) -> Terms | None:
+        """None for a pooled mean, which has no value per case. `found` leaves out what has an empty mask."""
+        records, config, metric, key = self._records, self._config, column.metric, column.key
+        if not is_of_structure(records, column):
+            part = (metric.part or "") if found and isinstance(metric, BranchMetric) else ""
+            ratios = [each.ratios[key] if each.parts.get(part, "scored") == "scored" else (0, 0) for each in records]
+            table = np.array(ratios, np.float64).reshape(-1, 2)
+            return Terms(table[:, :1], table[:, 1:])
+        if column.average == "pooled":
+            return None
+        rows = self._rows
+        if column.average == "micro" and isinstance(metric, PoolableMetric):
+            summed = [pooled(own, config, "") for own in rows]
+            rows = [[{"status": each.status, key: metric.of(each)}] for each in summed]
+        values = [
+            row[key] if (row["status"] == "scored" if found else counted(row, config)) else math.nan
+            for own in rows
+            for row in own
+        ]
+        width = len(rows[0]) if rows else 1
+        if width > 1 and config.mean_order == "per_case":
+            values, width = [mean_of(values[first : first + width]) for first in range(0, len(values), width)], 1
+        table = np.array(values, np.float64).reshape(-1, width)
+        unknown = np.isnan(table)
+        table[unknown] = 0
+        return Terms(table, 1.0 - unknown)
+
+    @lazy
+    def _totals(self) -> list[Measures | None]:
+        return [_over_cases(self._records, self._config, name) for name in self._structures]
 
 
 def overall_means(records: Sequence[CaseRecord], config: EvalConfig) -> dict[str, float]:
     """The mean of each of the config's columns, in the config's `mean_order`. Rates are pooled over cases."""
-    return _means(records, config, list(config.columns.values()), macro_structures(records))
-
-
-def _means(
-    records: Sequence[CaseRecord], config: EvalConfig, columns: Sequence[Column], structures: Sequence[str]
-) -> dict[str, float]:
-    totals = [_over_cases(records, config, name) for name in structures] if "pooled" in config.averages else []
-    means = {}
-    for column in columns:
-        if terms := terms_of(records, config, column, structures):
-            means[column.key] = terms.mean()
-        elif isinstance(metric := column.metric, PoolableMetric):
-            means[column.key] = mean_of(metric.of(each) for each in totals if each)
-    return means
+    return Averager(records, config).means()
 
 
 def _over_cases(records: Sequence[CaseRecord], config: EvalConfig, structure: str) -> Measures | None:

@@ -27,7 +27,8 @@ def merge_results(*runs: Run | Sequence[Run] | Mapping[str, Run]) -> Results:
         The results of all the cases. A case that failed in one run and was scored in another counts as scored.
 
     Raises:
-        InputError: the settings, the metrics or the versions of the methods differ, or a case was scored twice.
+        InputError: the settings, the metrics or the versions of the methods differ, a case was scored twice, or
+            some missing predictions counted as missed and others were left out.
 
     >>> import numpy as np, aortaseg_metrics as am
     >>> mask = np.ones((4, 4, 4), bool)
@@ -112,7 +113,7 @@ def _joined(named: Mapping[str, Results]) -> Results:
 
 
 def _joined_runs(named: Mapping[str, Results], scored: set[str]) -> dict[str, Any]:
-    """What one run left out, another may have scored."""
+    """The merged `Results.run`. A case or fold that one run lacks is no longer listed if another run scored it."""
     runs = [each.run for each in named.values()]
 
     def gathered(key: str, among: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -120,6 +121,11 @@ def _joined_runs(named: Mapping[str, Results], scored: set[str]) -> dict[str, An
 
     missed = gathered("missing_predictions", [run for run in runs if run.get("missing") == "miss"])
     left_out = [name for name in gathered("missing_predictions", runs) if name not in scored]
+    if missed and left_out:
+        raise InputError(
+            f"of the references without a prediction, {format_some(missed, 4)} counted as missed, but "
+            f"{format_some(left_out, 4)} did not. Score all with one choice of --missing."
+        )
     folds = {
         f"fold_{record.groups.get('fold')}"
         for each in named.values()

@@ -19,7 +19,7 @@ _END_BYTES = 1 << 23
 _SIGNATURE_BYTES = 1 << 16
 
 _PICTURE = rb"\x89PNG.{,64}Matplotlib"
-# A file's name, how its content starts, and for a binary file, the name of a file of ours that was written with it.
+# How unlisted files are known: by name and first bytes, and a binary one also by a file of ours that lies beside it.
 _SIGNATURES = (
     (r"summary\.json|selection\.json", rb'\{\n "format_version": \d+,\n "(complete|metric)": ', ""),
     (r".*\.csv", rb"(\xef\xbb\xbf)?case,structure,status,[^\n]*(tp,fp,fn,tn,|,error\r)", ""),

@@ -12,11 +12,10 @@ from ..config.metric_types import CountMetric, mean_of, ratio
 from ..engine.lazy import lazy
 from ..errors import InputError, format_some
 from ..scoring.branch_match import BRANCH_COLUMNS
-from ..scoring.pair import STATUSES
 from ..scoring.record import COUNT_COLUMNS, WORST_POINT_COLUMNS, CaseRecord, Row
 from .checks import refuse_other_numbering, refuse_unknown_labels
-from .means import Terms, macro_structures, overall_means, pooled, structure_means, structure_names, terms_of
-from .summary import SUMMARY_COLUMNS, overall_name, summarise
+from .means import Averager, Terms, overall_means, pooled, structure_names
+from .summary import SUMMARY_COLUMNS, overall_name, summarise, tally
 from .vessel_summary import vessel_rows
 
 if TYPE_CHECKING:
@@ -56,6 +55,7 @@ class Results:
     ) -> None:
         self.records, self.config = tuple(records), config
         self.failures, self.run, self.raters = dict(failures or {}), dict(run or {}), raters
+        self._groups: dict[str, dict[str, Results]] = {}
 
     def __repr__(self) -> str:
         means = ", ".join(f"{name}={value:.4g}" for name, value in list(self.means.items())[:6])
@@ -91,8 +91,9 @@ class Results:
     @lazy
     def found_means(self) -> dict[str, float]:
         """For each distance, its mean over the structures that both masks have, and so without any penalty."""
-        penalised = [key for key, column in self.config.columns.items() if column.metric.penalised]
-        return {key: terms.mean() for key in penalised if (terms := self.terms(key, found=True))}
+        averager = Averager(self.records, self.config)
+        penalised = [column for column in self.config.columns.values() if column.metric.penalised]
+        return {column.key: terms.mean() for column in penalised if (terms := averager.terms(column, found=True))}
 
     @lazy
     def missed(self) -> tuple[int, int]:
@@ -108,14 +109,13 @@ class Results:
     @lazy
     def structure_means(self) -> dict[str, dict[str, float]]:
         """For each structure, each metric's mean over cases."""
-        return {name: structure_means(self.records, self.config, name) for name in self.structures}
+        return {name: Averager(self.records, self.config, name).means() for name in self.structures}
 
     def terms(self, metric: str, structure: str | None = None, *, found: bool = False) -> Terms | None:
         """What a key of `means` is made of, case by case. None for a pooled mean, which has no value per case."""
         if metric not in (columns := self.config.columns):
             raise InputError(f"the results do not hold {metric!r}. Choose from {format_some(list(columns), 30)}.")
-        structures = macro_structures(self.records) if structure is None else [structure]
-        return terms_of(self.records, self.config, columns[metric], structures, found=found)
+        return Averager(self.records, self.config, structure).terms(columns[metric], found=found)
 
     def case_values(self, metric: str, structure: str | None = None) -> dict[str, float]:
         """The values that the mean, the spread and the tests of a metric are taken over.
@@ -127,9 +127,12 @@ class Results:
         Returns:
             By case name. NaN where a case has no value.
         """
-        terms = self.terms(metric, structure)
-        values = terms.by_case().tolist() if terms else [math.nan] * len(self.records)
-        return {record.name: value for record, value in zip(self.records, values, strict=True)}
+        return dict(zip((record.name for record in self.records), self.values_in_order(metric, structure), strict=True))
+
+    def values_in_order(self, metric: str, structure: str | None = None, *, found: bool = False) -> list[float]:
+        """As `case_values`, one for each record, even where two share a name. `found` leaves out the penalties."""
+        terms = self.terms(metric, structure, found=found)
+        return terms.by_case().tolist() if terms else [math.nan] * len(self.records)
 
     @lazy
     def vessel_rates(self) -> dict[str, float]:
@@ -139,8 +142,8 @@ class Results:
     @lazy
     def counts(self) -> dict[str, int]:
         """The number of cases, and of rows by status."""
-        statuses = [record.row(name)["status"] for record in self.records for name in self.structures]
-        return {"cases": len(self.records)} | {status: statuses.count(status) for status in STATUSES}
+        statuses = (record.row(name)["status"] for record in self.records for name in self.structures)
+        return {"cases": len(self.records)} | tally(statuses)
 
     def with_metrics(self, names: Iterable[str]) -> "Results":
         """The same cases with those of `names` that they hold, or that follow from their voxel counts."""
@@ -154,10 +157,11 @@ class Results:
             counts = pooled([row], config, "")
             return row | {metric.name: metric.of(counts) for metric in lacking}
 
-        records = [
-            replace(each, rows={name: filled(row) for name, row in each.rows.items()}, blank_row=filled(each.blank_row))
-            for each in self.records
-        ]
+        def completed(record: CaseRecord) -> CaseRecord:
+            rows = {name: filled(row) for name, row in record.rows.items()}
+            return replace(record, rows=rows, blank_row=filled(record.blank_row))
+
+        records = map(completed, self.records) if lacking else self.records
         chosen = config.model_copy(update={"metrics": tuple(held), "averages": ()})
         return Results(records, chosen, failures=self.failures, run=self.run, raters=self.raters)
 
@@ -184,18 +188,19 @@ class Results:
     @lazy
     def cases(self) -> "DataFrame":
         """One row per case and structure."""
-        return _frame(self.case_rows(), ("case", "structure", "status", *self.config.metrics, *COUNT_COLUMNS))
+        return data_frame(self.case_rows(), ("case", "structure", "status", *self.config.metrics, *COUNT_COLUMNS))
 
     @lazy
     def branches(self) -> "DataFrame":
         """One row per branch of each reference."""
-        return _frame(self.branch_rows(), ("case", *BRANCH_COLUMNS))
+        return data_frame(self.branch_rows(), ("case", *BRANCH_COLUMNS))
 
     def summary_rows(self, by: str | None = None) -> list[Row]:
         """The rows of `summary`, as dicts."""
         if by is not None:
             return [{by: group, **row} for group, part in self.groups(by).items() for row in part.summary_rows()]
-        return [row | {"complete": self.complete} for row in summarise(self.records, self.config)]
+        rows = (row for name in (*self.structures, None) for row in summarise(self.records, self.config, name))
+        return [row | {"complete": self.complete} for row in rows]
 
     def summary(self, by: str | None = None) -> "DataFrame":
         """Each metric's mean, std, median, quartiles, 95% interval, n and counts by status.
@@ -206,7 +211,7 @@ class Results:
         Returns:
             A row per structure and metric, then the `overall` rows. `mean_scored` leaves out what has an empty mask.
         """
-        return _frame(self.summary_rows(by), SUMMARY_COLUMNS)
+        return data_frame(self.summary_rows(by), SUMMARY_COLUMNS)
 
     @property
     def group_names(self) -> list[str]:
@@ -215,13 +220,18 @@ class Results:
 
     def groups(self, by: str) -> dict[str, "Results"]:
         """The results of each value of the group `by`."""
+        if by in self._groups:
+            return dict(self._groups[by])
         if by not in self.group_names:
             known = f"Choose from {format_some(self.group_names)}." if self.group_names else "Give it in a manifest."
             raise InputError(f"the cases have no group {by!r}. {known}")
         members: dict[str, list[CaseRecord]] = {}
         for record in self.records:
             members.setdefault(record.groups.get(by, ""), []).append(record)
-        return {group: Results(members[group], self.config, failures=self.failures) for group in sorted(members)}
+        self._groups[by] = {
+            name: Results(members[name], self.config, failures=self.failures) for name in sorted(members)
+        }
+        return dict(self._groups[by])
 
     def group_spread(self, by: str) -> dict[str, dict[str, float]]:
         """For each metric, the `mean` and `std` of the groups' own means, as across folds, and the `n` groups."""
@@ -238,7 +248,7 @@ class Results:
 
     def branch_summary(self) -> "DataFrame":
         """For each named vessel: in how many cases it is present, detected, missed, connected, complete or extra."""
-        return _frame(self.branch_summary_rows(), ("branch",))
+        return data_frame(self.branch_summary_rows(), ("branch",))
 
     def check_labels(self) -> "Results":
         """Refuse a config that matches no reference, or predictions in another numbering. Call it on a whole cohort."""
@@ -247,7 +257,7 @@ class Results:
         return self
 
 
-def _frame(rows: list[Row], columns_if_empty: Iterable[str]) -> "DataFrame":
+def data_frame(rows: list[Row], columns_if_empty: Iterable[str] = ()) -> "DataFrame":
     import pandas as pd  # It takes half a second to import, and means need none of it.
 
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(dict.fromkeys(columns_if_empty)))

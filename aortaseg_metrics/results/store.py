@@ -1,5 +1,6 @@
 """Results as a folder: tables for people, and one archive from which they load back whole."""
 
+import functools
 import json
 import platform
 from datetime import datetime
@@ -93,7 +94,6 @@ def load_results(folder: PathLike) -> Results:
 
 
 def _summary(results: Results) -> dict[str, Any]:
-    versions = {"aortaseg-metrics": __version__, "python": platform.python_version()}
     groups = {
         by: {name: {"counts": part.counts, "means": part.means} for name, part in results.groups(by).items()}
         for by in results.group_names
@@ -106,8 +106,14 @@ def _summary(results: Results) -> dict[str, Any]:
         "raters": results.raters and _statistics(results.raters),
         "settings": results.config.to_dict(),
         "run": results.run,
-        "versions": versions | {name: version(name) for name in _LIBRARIES},
+        "versions": _versions(),
     }
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    own = {"aortaseg-metrics": __version__, "python": platform.python_version()}
+    return own | {name: version(name) for name in _LIBRARIES}
 
 
 def _statistics(results: Results) -> dict[str, Any]:

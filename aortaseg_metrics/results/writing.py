@@ -36,7 +36,7 @@ def write_files(contents: Mapping[Path, bytes | str]) -> None:
         ready = {path: stack.enter_context(staged(path, content)) for path, content in contents.items()}
         for path, partial in ready.items():
             if path.exists() and not is_listed(path):
-                record_as_ours(path)  # Or a kill before the rename would make the old file look edited.
+                record_as_ours(path)  # Else, after a kill before the rename, the old file would look edited.
             record_as_ours(path, partial)
         for path, partial in ready.items():
             partial.replace(path)

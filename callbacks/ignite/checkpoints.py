@@ -1,7 +1,6 @@
 """Best and last checkpoints for an Ignite or MONAI trainer, which stay right through a kill at any point."""
 
 import io
-import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,9 +15,10 @@ from aortaseg_metrics.results.ownership import record_as_ours
 from aortaseg_metrics.results.writing import write_whole
 from aortaseg_metrics.training.processes import gathered_by_all, place_in
 
+from ..epoch import Epoch
 from ..keeping import CheckpointKeeper
-from ..run_folder import RunFolder
-from ..selection import Epoch, SelectionMonitor
+from ..run_folder import RunFolder, versions
+from ..selection import SelectionMonitor
 
 _OWN_KEYS = ("trainer", "selection")
 
@@ -64,8 +64,8 @@ class TrainingCheckpoints:
 
     def path_for(self, entry: Epoch, replaceable: list[str]) -> str:
         metric = self._selection.metric
-        stem = f"{self._folder.path}/epoch={entry.epoch}-step={entry.step}-{metric}={entry.means[metric]:.4f}"
-        paths = (Path(f"{stem}-v{number}.pt" if number else f"{stem}.pt") for number in itertools.count())
+        stem = f"epoch={entry.epoch}-step={entry.step}-{metric}={entry.means[metric]:.4f}"
+        paths = versions(self._folder.path / stem, ".pt")
         free = next(str(path) for path in paths if str(path) in replaceable or not path.exists())
         # Every rank takes the first one's choice, since they need not see the same files.
         return gathered_by_all(free)[0] if place_in()[1] > 1 else free

@@ -12,7 +12,8 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.plugins import CheckpointIO
 
-from ..selection import Epoch, SelectionMonitor
+from ..epoch import Epoch
+from ..selection import SelectionMonitor
 from .scored_weights import ScoredWeights, restore_training_weights
 
 Edit = Callable[[dict[str, Any]], None]

@@ -1,5 +1,6 @@
 """Pictures and the report, for the loggers that take them. Lightning has no common call for either."""
 
+import io
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,23 +8,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from aortaseg_metrics.report.style import default_style, figure_bytes
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.scoring.record import CaseRecord
 
 
 def log_worst_case(loggers: Iterable[Any], key: str, results: Results, step: int) -> None:
     """To MLflow, Comet, TensorBoard, and loggers with the `log_image` of Weights & Biases."""
-    # Matplotlib is slow to import.
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-
-    from aortaseg_metrics.report.pictures import case_figure
-
     record = min((each for each in results.records if each.masks), key=CaseRecord.rank, default=None)
     if record is None:
         return
-    pixels, (width, height) = FigureCanvasAgg(case_figure(record, results.config)).print_to_buffer()  # type: ignore[no-untyped-call]
-    image = np.frombuffer(pixels, np.uint8).reshape(height, width, 4)[..., :3].copy()
+    from aortaseg_metrics.report.pictures import case_figure  # Matplotlib is slow to import.
+
+    with default_style():
+        picture = figure_bytes(case_figure(record, results.config))
+    image = np.array(Image.open(io.BytesIO(picture)).convert("RGB"))
     for logger in loggers:
         with _upload_may_fail(logger):
             if _is_a(logger, "MLFlowLogger"):

@@ -1,12 +1,10 @@
 """What the trainer leaves in a fold's folder: the rows, the history, the report and the best checkpoint."""
 
 import io
-import itertools
 import json
 from pathlib import Path
 from typing import Any
 
-import matplotlib.style
 import torch
 
 from aortaseg_metrics.results import Results
@@ -15,7 +13,7 @@ from aortaseg_metrics.results.writing import remove_if_ours, staged, write_whole
 
 from ..epoch import Epoch
 from ..keeping import CheckpointKeeper
-from ..run_folder import RunFolder
+from ..run_folder import RunFolder, versions
 from ..selection import SelectionMonitor
 from .trainer_options import TrainerOptions
 
@@ -40,8 +38,7 @@ class FoldRecord:
         """Continue the fold's history if nnU-Net continues its training, and else move it aside."""
         trainer, path = self._trainer, self._folder.path
         if trainer.current_epoch == 0 and path.is_dir() and any(path.iterdir()):
-            names = (path.with_name(f"{FOLDER}-v{number}") for number in itertools.count(1))
-            aside = path.rename(next(name for name in names if not name.exists()))
+            aside = path.rename(next(name for name in versions(path) if not name.exists()))
             if any(aside.glob("*.pth")):
                 remove_if_ours(self._copy)
             trainer.print_to_log_file(f"Aorta metrics of the earlier training were moved to {aside}")
@@ -65,8 +62,7 @@ class FoldRecord:
 
     def write_report(self) -> str:
         """Also the curves. Returns the explanation of the choice."""
-        with matplotlib.style.context("default"):  # nnU-Net sets huge fonts for the whole process.
-            return self._keeper.finish(report=True)
+        return self._keeper.finish(report=True)
 
     @property
     def _step(self) -> int:
@@ -86,8 +82,7 @@ class FoldRecord:
     def path_for(self, entry: Epoch, replaceable: list[str]) -> str:
         if self._trainer.disable_checkpointing:
             return ""
-        suffixes = (f"-v{number}" if number else "" for number in itertools.count())
-        paths = (self._folder.path / f"epoch={entry.epoch}{suffix}.pth" for suffix in suffixes)
+        paths = versions(self._folder.path / f"epoch={entry.epoch}", ".pth")
         return str(next(path for path in paths if not path.exists()))
 
     def save_best(self, entry: Epoch) -> None:

@@ -3,8 +3,8 @@
 from ...config import EvalConfig
 from ...scoring.measured import MeasuredCase
 from ...scoring.record import CaseRecord
-from ...scoring.recording import METHODS
 from ..patterns import Thresholds
+from ..vessels import split_has_changed
 from . import branch_faults, labels, local_errors, placement, remainder, trunk
 from .branch_faults import worth_telling
 from .cause import Cause
@@ -32,9 +32,7 @@ _STEPS = (
 
 
 def has_usable_masks(record: CaseRecord, config: EvalConfig) -> bool:
-    """Branches that another version of the split found would not be those of the record's rows."""
-    found = bool(record.branches) and config.branch_source == "found"
-    return record.masks is not None and not (found and record.methods.get("split") != METHODS["split"])
+    return record.masks is not None and not split_has_changed(record, config)
 
 
 def causes_of(record: CaseRecord, config: EvalConfig, limits: Thresholds, *, has_file: bool = True) -> list[Cause]:

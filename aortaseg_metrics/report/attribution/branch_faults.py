@@ -18,7 +18,7 @@ KINDS = dict(zip(FAULTS, ("vessels_missed", "vessels_cut_off", "vessels_lost"), 
 # A branch that is not detected although this much of its centreline is predicted is a flood or a thread.
 _FOLLOWED_SHARE = 0.9
 _ABSENT_SHARE = 0.1
-# Below this length, what is lost of a wider vessel is no fault of its own.
+# A faulty wall is still the cause if less than this is lost of the stretches that are wide enough to survive it.
 _EXCUSED_MM = 10.0
 
 
@@ -92,6 +92,7 @@ def _errors_of(kind: str, branch: Branch, ledger: Ledger) -> Mask:
 
 
 def _is_the_walls_doing(row: Row, branch: Branch, ledger: Ledger) -> bool:
+    """A faulty wall explains a wrong width, and the loss of what is too thin to survive it."""
     wall, line = ledger.wall, branch.centreline
     if not wall.bite_mm or kind_of(row) == "vessels_misdrawn":
         return bool(wall.kind) and kind_of(row) == "vessels_misdrawn"

@@ -11,14 +11,14 @@ from .ledger import Ledger, beyond
 from .places import size_words
 
 _TOLD = 2
-# Less of a structure cannot move its HD95.
+# A smaller share of a structure cannot move its HD95.
 _HD95_SHARE = 0.05
 # A structure that earlier causes have mostly claimed is theirs.
 _UNCLAIMED_SHARE = 0.5
 
 
 def wrong_labels(ledger: Ledger) -> Iterator[Cause]:
-    """Voxels that both masks hold, under different labels. Borders that are slightly off are repaired unsaid."""
+    """Voxels that both masks hold, under different labels. A slightly misplaced border makes no finding."""
     pairs = ledger.pairs
     wrong = confusions(pairs)
     shares = {key: voxels.count / pairs[key[0]].reference.count for key, voxels in wrong.items()}
@@ -60,10 +60,10 @@ def _is_grave(ledger: Ledger, true: str, given: str, voxels: Mask) -> bool:
     own, other, limits = ledger.pairs[true], ledger.pairs[given], ledger.limits
     of_own, of_other = voxels.count / own.reference.count, voxels.count / other.prediction.count
     large = of_own > 1 - limits.low_recall or of_other > 1 - limits.low_precision
-    # Of a structure that is mostly missed, the stump goes to its neighbour.
+    # The stump of a missed vessel often carries its neighbour's label. The miss is the finding then.
     is_stump = 2 * (own.reference - ledger.whole.prediction).count > own.reference.count
     if large and not is_stump:
-        # A short zone loses this much to a border that is one slice off.
+        # A short zone loses this much when its border is one slice off, so the error must be deeper than a voxel.
         return not own.tp or bool(beyond(voxels, other.reference, [1, 1, 1]))
     high_mm = limits.tolerance_mm(max(ledger.grid.spacing))
     far = any(ledger.record.row(name).get("hd95", 0) > high_mm for name in (true, given))
@@ -78,7 +78,7 @@ def _first_few(told: list[str]) -> str:
 
 
 def missed_structures(missed: Mapping[str, Mask], grid: Grid) -> Cause:
-    """Its cost is for the caller to fill in."""
+    """The finding for structures of which nothing is predicted. The caller fills in its cost."""
     size = size_words(Mask.union(missed.values(), grid.shape), grid)
     evidence = f"Nothing is predicted of {names_words(list(missed))} ({size})."
     return Cause("structure_missed", evidence, 0.0, tuple(map(name_words, missed)))

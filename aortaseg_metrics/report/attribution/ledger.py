@@ -16,7 +16,7 @@ from ..vessels import FOUND, state_of
 from .cause import BRANCH_WEIGHT
 from .wall import Wall, wall_of
 
-# An error is deep beyond the tolerance and this many times the wall's median distance, which follows a poor wall.
+# An error is deep beyond the tolerance plus this many times the wall's median distance. So a poor wall raises the bar.
 _USUAL_DISTANCES = 2
 
 
@@ -68,7 +68,7 @@ class Ledger:
 
     @lazy
     def deep(self) -> DeepErrors:
-        """Found once, when the prediction is in its place. Later repairs do not shrink them."""
+        """Found once, after any shift or flip is undone. Later repairs do not shrink them."""
         whole, steps = self.whole, self.tolerance
         sides = (self.missed, whole.prediction), (self.extra, whole.reference)
         cores = [beyond(errors, other, steps) for errors, other in sides]

@@ -10,7 +10,7 @@ from .cause import Cause
 from .ledger import Ledger, beyond
 from .places import place_words, size_words
 
-# A deep error is told from this share of the reference's volume, or when it reaches as far as an island lies.
+# A deep error is reported from this share of the reference's volume, or when it reaches as far as an island lies.
 _LEAST_SHARE = 0.01
 # Islands with a smaller share of the prediction's runs hold too little of its surface to move HD95.
 _SURFACE_SHARE = 0.02
@@ -46,7 +46,7 @@ def deep_parts(ledger: Ledger) -> Iterator[Cause]:
         if not errors:
             continue
         pieces = components(errors)
-        # An earlier repair may have taken a piece's depth, and left its base.
+        # An earlier repair may have left only a piece's shallow base, which is no finding.
         large = (pieces.sizes() >= _LEAST_SHARE * whole.reference.count) & (
             pieces.overlaps(beyond(errors, other, deep.steps)) > 0
         )

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from ...config.catalogue import DICE
 from ...engine.grid import Grid
 from ...engine.masks import ALL_AXES, Box, Mask, permuted
-from ..views import mask_affine
+from ..views import array_axis, mask_affine
 from .cause import Cause, listed
 from .ledger import Ledger
 from .places import length_words
 
 Offset = NDArray[np.int64]
 
-# The search for a shift counts this many voxels of the reference, which tells overlaps 1% apart.
+# The search for a shift samples this many voxels of the reference, enough to tell overlaps that differ by 1%.
 _SAMPLE = 2000
 _STRIDES = (4, 2, 1)
 # From this Dice up, a shift can only be a few voxels.
@@ -48,7 +48,7 @@ def misplacement(ledger: Ledger) -> Iterator[Cause]:
         axes = max(flips, key=flips.__getitem__)
         if flips[axes] > max(_RESTORED_DICE, dice + _FLIP_GAIN, dice_of(moved_back) + _LEAST_GAIN):
             flipped = {name: pair.prediction.flipped(axes) for name, pair in ledger.pairs.items()}
-            words = listed([f"axis {number}" for number in sorted(_array_axis(axis, grid) for axis in axes)])
+            words = listed([f"axis {number}" for number in sorted(array_axis(axis, grid) for axis in axes)])
             evidence = (
                 f"Flipped along {words} of the reference's array, its Dice rises from {dice:.2f} to {flips[axes]:.2f}."
             )
@@ -134,14 +134,7 @@ def _staying(offset: Offset, shape: tuple[int, ...]) -> Box:
 
 
 def _moved(mask: Mask, offset: Offset) -> Mask:
-    runs = mask.runs() + offset[[0, 1, 2, 2]]
-    runs[:, 2:] = runs[:, 2:].clip(0, mask.shape[2])
-    inside = ((runs[:, :2] >= 0) & (runs[:, :2] < mask.shape[:2])).all(axis=1) & (runs[:, 2] < runs[:, 3])
-    return Mask.from_runs(runs[inside], mask.shape)
-
-
-def _array_axis(axis: int, grid: Grid) -> int:
-    return grid.axes[axis] - (3 - grid.ndim)
+    return mask.within(_staying(offset, mask.shape)).moved(offset, mask.shape)
 
 
 def _offset_words(offset: Offset, grid: Grid) -> str:
@@ -150,7 +143,7 @@ def _offset_words(offset: Offset, grid: Grid) -> str:
     for axis in sorted(np.flatnonzero(offset).tolist(), key=lambda axis: grid.axes[axis]):
         length = length_words(abs(offset[axis]) * grid.spacing[axis], grid)
         if affine is None:
-            words.append(f"{length} {'further' if offset[axis] > 0 else 'back'} along axis {_array_axis(axis, grid)}")
+            words.append(f"{length} {'further' if offset[axis] > 0 else 'back'} along axis {array_axis(axis, grid)}")
         else:
             world = affine[:3, axis] * offset[axis]
             main = int(np.abs(world).argmax())

@@ -17,6 +17,7 @@ _INNER_SHARE = 0.1
 
 
 def wall_fault(ledger: Ledger) -> Iterator[Cause]:
+    """A wall that is too far out, too far in or rough. It takes all the errors that are left."""
     wall, spoilt = ledger.wall, ledger.spoilt
     if wall.kind is None:
         return
@@ -31,7 +32,7 @@ def wall_fault(ledger: Ledger) -> Iterator[Cause]:
 
 
 def last_resort(ledger: Ledger) -> Iterator[Cause]:
-    """The last resort, on the repaired structures."""
+    """Structures whose Dice is still low, or whose HD95 is still high, after all repairs."""
     high_mm = ledger.limits.tolerance_mm(max(ledger.grid.spacing))
 
     def row_of(name: str, pair: Pair) -> Row:

@@ -15,6 +15,7 @@ from ...engine.masks import Mask
 from ...scoring.diameters import match_diameters
 from ..diameter_stretches import Stretch, stretches
 from ..formats import counted
+from ..views import array_axis
 from .cause import Cause, names_words
 from .labels import missed_structures
 from .ledger import Ledger, beyond
@@ -153,7 +154,7 @@ def empty_slices(ledger: Ledger) -> Iterator[Cause]:
         count
         and voxels.count / count >= _LEAST_SLICE_SHARE * whole.reference.count / whole.reference.occupied(axis).sum()
     ):
-        number = ledger.grid.axes[axis] - (3 - ledger.grid.ndim)
+        number = array_axis(axis, ledger.grid)
         evidence = f"{counted(count, 'slice')} left empty across axis {number}, from index {skipped[axis].argmax()}."
         yield Cause("slice_breaks", evidence, ledger.claim(voxels))
 

@@ -32,7 +32,7 @@ class Wall(NamedTuple):
 
 
 def wall_of(whole: Pair, left_out: Mask, limits: Thresholds) -> Wall:
-    """Of all but `left_out`."""
+    """The wall everywhere but in `left_out`, where other causes are at work."""
     grid, reference, prediction = whole.grid, whole.reference - left_out, whole.prediction - left_out
     missed, extra, true = (reference - prediction).count, (prediction - reference).count, reference.count
     if not (true and missed + extra):
