@@ -66,7 +66,8 @@ def _search_in_stages(voxels: Indices, search: "RowSearch", windows: Sequence[in
     """What one window leaves goes to the next, and at last to the tree or the transform."""
     for stage, rows in enumerate(windows if len(voxels) > _FEW else ()):
         if search.settles_most(voxels, rows, squared):
-            return _search_unsettled(voxels, search, windows[stage + 1 :], search.within(voxels, rows, squared))
+            _search_unsettled(voxels, search, windows[stage + 1 :], search.within(voxels, rows, squared))
+            return
     squared[:] = _far_distances(voxels, search)
 
 

@@ -151,8 +151,7 @@ class Pair(Measures):
         if not self.reference:
             return np.zeros_like(self.stray_pieces)
         box = widened(self.reference.bounding_box(), self.config.island_distance_mm, self.grid.spacing)
-        strays = self.predicted_pieces.select(self.stray_pieces, among=self.prediction.within(box))
-        strays = surface_of(strays, self.grid)
+        strays = surface_of(self.predicted_pieces.select(self.stray_pieces).within(box), self.grid)
         apart_mm = nearest_distances(strays, surface_of(self.reference, self.grid), self.grid.spacing)
         near = strays.select(apart_mm <= self.config.island_distance_mm)
         return self.stray_pieces & np.logical_not(self.predicted_pieces.overlaps(near))
