@@ -24,18 +24,12 @@ class Components:
     def overlaps(self, other: Mask) -> NDArray[np.int64]:
         """How many voxels of each component lie in `other`."""
         shared = (other & self.mask).edges
-        return np.bincount(self._labels_of(shared), shared[1::2] - shared[::2], self.count).astype(np.int64)
+        labels = self.run_labels[self.mask.edges.searchsorted(shared[::2], side="right") // 2]
+        return np.bincount(labels, shared[1::2] - shared[::2], self.count).astype(np.int64)
 
-    def select(self, keep: NDArray[np.bool_], *, among: Mask | None = None) -> Mask:
-        """The union of the components that `keep` marks; of `among` alone, if that part of the mask is given."""
-        edges, labels = (
-            (self.mask.edges, self.run_labels) if among is None else (among.edges, self._labels_of(among.edges))
-        )
-        return Mask(self.mask.shape, _kept_runs(edges, labels, keep))
-
-    def _labels_of(self, edges: Edges) -> Indices:
-        """The component of each run of a part of the mask."""
-        return self.run_labels[self.mask.edges.searchsorted(edges[::2], side="right") // 2]
+    def select(self, keep: NDArray[np.bool_]) -> Mask:
+        """The union of the components that `keep` marks."""
+        return Mask(self.mask.shape, _kept_runs(self.mask.edges, self.run_labels, keep))
 
     def one(self, index: int) -> Mask:
         return self.select(np.arange(self.count) == index)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .compiled import kernel, variable
+from .compiled import kernel
 
 Edges = NDArray[np.int64]
 Indices = NDArray[np.int32]
@@ -64,26 +64,39 @@ def combine(first: Edges, second: Edges, shift: int, table: int) -> Edges:
 
 
 @kernel
-def _trimmed(edges: Edges) -> Edges:
-    """Each interval without its first and last cell."""
-    out, count = np.empty(len(edges), np.int64), 0
-    for run in range(len(edges) // 2):
-        start, stop = edges[np.uint64(2 * run)] + 1, edges[np.uint64(2 * run + 1)] - 1
-        out[np.uint64(count)], out[np.uint64(count + 1)] = start, stop
-        count += 2 * (start < stop)
-    return out[:count]
-
-
-@kernel
 def erode(edges: Edges, shifts: Edges) -> Edges:
-    """The cells that are still inside after each of the shifts, which come in opposite pairs and shortest first."""
-    result = edges
+    """The cells that are still inside after each of the shifts, which come in opposite pairs.
+
+    The shifts by one cell trim each run. The others go run by run, which is twice as fast here as `combine`.
+    """
+    kept, count, trim = np.empty(len(edges), np.int64), 0, 0
     for shift in shifts:
-        if shift == 1:
-            result = _trimmed(result)
-        elif shift != -1:
-            result = combine(result, edges, shift, variable(INTERSECTION))
-    return result
+        trim += shift == 1
+    for run in range(len(edges) // 2):
+        start, stop = edges[np.uint64(2 * run)] + trim, edges[np.uint64(2 * run + 1)] - trim
+        kept[np.uint64(count)], kept[np.uint64(count + 1)] = start, stop
+        count += 2 * (start < stop)
+    for shift in shifts:
+        if abs(shift) == 1:
+            continue
+        before, runs, kept = kept, count // 2, np.empty(count + len(edges), np.int64)
+        count = other = 0
+        for run in range(runs):
+            start, stop = before[np.uint64(2 * run)] - shift, before[np.uint64(2 * run + 1)] - shift
+            passed = 4
+            while passed == 4 and other + 8 <= len(edges):
+                passed = 0
+                for step in range(4):
+                    passed += edges[np.uint64(other + 2 * step + 1)] <= start
+                other += 2 * passed
+            while other < len(edges):
+                low, high = max(start, edges[np.uint64(other)]), min(stop, edges[np.uint64(other + 1)])
+                kept[np.uint64(count)], kept[np.uint64(count + 1)] = low + shift, high + shift
+                count += 2 * (low < high)
+                if high == stop:
+                    break
+                other += 2
+    return kept[:count]
 
 
 @kernel

@@ -264,11 +264,10 @@ def _cells(voxels: NDArray[np.integer[Any]], shape: Shape) -> Edges:
 
 @functools.lru_cache(maxsize=64)
 def _neighbour_shifts(strides: Shape, reach: int, axes: tuple[int, ...]) -> Edges:
-    """Shortest first: the steps along a run remove the most from a noisy mask."""
     steps = itertools.product((-1, 0, 1), repeat=len(axes))
     shifts = [
         sum(step * strides[axis] for step, axis in zip(offset, axes, strict=True))
         for offset in steps
         if 0 < np.count_nonzero(offset) <= reach
     ]
-    return np.array(sorted(shifts, key=abs), np.int64)
+    return np.array(shifts, np.int64)
