@@ -1,8 +1,10 @@
 """The engine against NumPy and SciPy, on seeded random masks."""
 
+import gc
 import itertools
 import threading
 
+import numba
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -256,6 +258,17 @@ def test_the_whole_catalogue_on_noise_is_the_same_in_parts(monkeypatch, ignore_l
     monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 20_000)
     monkeypatch.setattr(remainder, "_COPIED_EDGES", 20_000)
     assert means() == pytest.approx(whole, rel=1e-12, nan_ok=True)
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        with pytest.raises(numba.TypingError):
+            intervals.total_length("no edges")
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
 
 
 def test_nested_maps_from_many_threads_finish_in_order():

@@ -1,6 +1,7 @@
 """How kernels are compiled: on first use, without the GIL, and cached on disk."""
 
 import functools
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -15,11 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function with Numba.
-
-    A kernel that is called from another with a constant, or with a variable that starts as one, is compiled once more
-    for that value. Pass such an argument through `variable`.
-    """
+    """Compile a function with Numba."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     try:
         compiled.enable_caching()
@@ -32,7 +29,7 @@ def kernel(function: Function) -> Function:
 _uncached: list[str] = []
 
 variable = cast(Callable[[Any], int], np.int64)
-"""In a kernel, a 64-bit integer that Numba takes for no constant."""
+"""In a kernel, a 64-bit integer. A kernel that is handed a constant would be compiled once more for that value."""
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -58,12 +55,21 @@ def _announce_compiling() -> None:
 
 
 class _CompileListener(event.Listener):  # type: ignore[misc]
+    """It announces compiling, and meanwhile pauses the garbage collector, which would take a tenth of the time."""
+
+    _paused_for: Any = None
+
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("aortaseg_metrics."):
+        if str(started.data["dispatcher"].py_func.__module__).startswith("aortaseg_metrics."):
             _announce_compiling()
+            if gc.isenabled():
+                gc.disable()
+                self._paused_for = started.data["dispatcher"]
 
     def on_end(self, ended: Any) -> None:
-        """Numba requires this hook."""
+        if ended.data["dispatcher"] is self._paused_for:
+            self._paused_for = None
+            gc.enable()
 
 
 event.register("numba:compile", _CompileListener())
