@@ -11,7 +11,7 @@ from ..errors import InputError
 from .compiled import kernel, prefetch, variable
 from .intervals import PADDING, Edges
 from .masks import ALL_AXES, Mask, Shape, permuted
-from .threads import parallel_map, spans
+from .threads import parallel_map, spans, thread_count
 
 Array = NDArray[Any]
 Integers = NDArray[np.integer[Any]]
@@ -49,11 +49,12 @@ def scan_labels(array: Array) -> dict[int, Mask]:
     if order != ALL_AXES:
         back = [order.index(axis) for axis in ALL_AXES]
         return {label: mask.transposed(back) for label, mask in scan_labels(array.transpose(order)).items()}
-    if array.nbytes <= _SMALLEST_SLAB_BYTES:
+    if array.nbytes < 2 * _SMALLEST_SLAB_BYTES:
         return masks_from_changes([find_changes(array, 0)], array.shape)
     plane_size = array.shape[1] * array.shape[2]
-    slab_bytes = min(_SLAB_BYTES, max(_SMALLEST_SLAB_BYTES, array.nbytes // 4))
-    slabs = spans(len(array), max(1, slab_bytes // (plane_size * array.itemsize)))
+    threads = min(thread_count(), array.nbytes // _SMALLEST_SLAB_BYTES)
+    slab_count = threads * math.ceil(array.nbytes / (threads * _SLAB_BYTES))
+    slabs = spans(len(array), math.ceil(len(array) / slab_count))
     changes = parallel_map(lambda slab: find_changes(array[slab], slab.start * plane_size), slabs)
     return masks_from_changes(changes, array.shape)
 

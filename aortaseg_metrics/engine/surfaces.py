@@ -104,9 +104,9 @@ class Directed(NamedTuple):
 
 def surface_distances(prediction: Surface, reference: Surface) -> SurfaceDistances:
     sides, grid = (prediction, reference), prediction.grid
-    if prediction.mask.edge_count + reference.mask.edge_count > THREADED_EDGES:
-        # Both directions need both surfaces, so these are found first.
-        parallel_map(lambda side: side.is_huge or side.whole, sides)
+    if (edges := prediction.mask.edge_count + reference.mask.edge_count) > THREADED_EDGES:
+        # Both directions need both surfaces, so these are found first, which is far less work.
+        parallel_map(lambda side: side.is_huge or side.whole, sides, worthwhile=edges > 8 * THREADED_EDGES)
         forward, back = parallel_map(lambda pair: directed_distances(*pair), (sides, sides[::-1]))
     else:
         forward, back = directed_distances(prediction, reference), directed_distances(reference, prediction)
