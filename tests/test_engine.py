@@ -10,7 +10,7 @@ import pytest
 from scipy import ndimage
 
 import aortaseg_metrics as am
-from aortaseg_metrics.engine import intervals, masks, nearest, remainder, surfaces
+from aortaseg_metrics.engine import intervals, masks, nearest, surfaces, unstored
 from aortaseg_metrics.engine.box_tree import tree_distances
 from aortaseg_metrics.engine.components import components
 from aortaseg_metrics.engine.distance_transform import sweep_distances
@@ -227,26 +227,31 @@ def test_pooled_histograms_are_that_of_all_values(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_remainder_acts_as_the_difference_without_making_it(monkeypatch, seed):
-    monkeypatch.setattr(remainder, "_COPIED_EDGES", 0)
+def test_unstored_masks_act_as_stored_ones(monkeypatch, seed):
+    monkeypatch.setattr(unstored, "_COPIED_EDGES", 0)
     monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 100)
     rng = np.random.default_rng(seed)
-    a, b, c = (rng.random((9, 8, 14)) < share for share in (0.4, 0.2, 0.5))
-    rest, expected = remainder.without(mask_of(a), mask_of(a & b)), mask_of(a & ~b)
-    assert rest.count == expected.count
-    assert 0 < rest.edge_count <= expected.edge_count
-    assert_same(mask_of(c) & rest, a & ~b & c)
-    np.testing.assert_array_equal(rest.planes(2, 5).edges, expected.planes(2, 5).edges)
-    np.testing.assert_array_equal(rest.runs(), expected.runs())
-    assert "edges" not in vars(rest)
-    assert_same(rest, a & ~b)
+    a, b, c, d = (rng.random((9, 8, 14)) < share for share in (0.3, 0.1, 0.5, 0.1))
+    union = unstored.union_of([mask_of(a), mask_of(d)], a.shape)
+    for mask, array in ((unstored.without(union, mask_of(a & b)), (a | d) & ~(a & b)), (union, a | d)):
+        expected = mask_of(array)
+        assert mask.count == expected.count
+        assert 0 < mask.edge_count <= expected.edge_count
+        assert_same(mask_of(c) & mask, array & c)
+        assert_same(mask.piecewise(lambda piece: piece), array)
+        np.testing.assert_array_equal(mask.planes(2, 5).edges, expected.planes(2, 5).edges)
+        np.testing.assert_array_equal(mask.runs(), expected.runs())
+        assert "edges" not in vars(mask)
+        assert_same(mask, array)
 
 
-@pytest.mark.parametrize("ignore_label", [None, 9])
-def test_the_whole_catalogue_on_noise_is_the_same_in_parts(monkeypatch, ignore_label):
+@pytest.mark.parametrize(("labels", "ignore_label"), [(1, 9), (2, None)])
+def test_the_whole_catalogue_on_noise_is_the_same_in_parts(monkeypatch, labels, ignore_label):
     phantom = make_phantom(1, spacing=(4, 4, 5))
     ref = phantom.mask.astype(np.uint8)
-    pred = (np.random.default_rng(0).random(ref.shape) < 0.15) | phantom.mask
+    ref[:, :, 60:] *= labels
+    rng = np.random.default_rng(0)
+    pred = np.where(rng.random(ref.shape) < 0.15, rng.integers(1, labels + 1, ref.shape), ref)
     ref[:, :, 40:44] = ignore_label or 0
 
     def means():
@@ -256,7 +261,7 @@ def test_the_whole_catalogue_on_noise_is_the_same_in_parts(monkeypatch, ignore_l
     whole = means()
     monkeypatch.setattr(surfaces, "_EDGES_AT_ONCE", 10_000)
     monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 20_000)
-    monkeypatch.setattr(remainder, "_COPIED_EDGES", 20_000)
+    monkeypatch.setattr(unstored, "_COPIED_EDGES", 20_000)
     assert means() == pytest.approx(whole, rel=1e-12, nan_ok=True)
 
 

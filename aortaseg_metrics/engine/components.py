@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from .compiled import kernel
 from .intervals import Edges, Indices
 from .masks import Mask
+from .unstored import is_worth_sparing, without
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,10 @@ class Components:
 
     def select(self, keep: NDArray[np.bool_]) -> Mask:
         """The union of the components that `keep` marks."""
-        return Mask(self.mask.shape, _kept_runs(self.mask.edges, self.run_labels, keep))
+        mask, kept = self.mask, keep[self.run_labels]
+        if is_worth_sparing(mask.edge_count) and 2 * np.count_nonzero(kept) > len(kept):
+            return without(mask, self.select(~keep))
+        return Mask(mask.shape, mask.edges.view("V16")[kept].view(np.int64))  # A run is two edges.
 
     def one(self, index: int) -> Mask:
         return self.select(np.arange(self.count) == index)
@@ -49,19 +53,6 @@ class Components:
 def components(mask: Mask) -> Components:
     plane_stride, row_stride, _ = mask.strides
     return Components(mask, *_label_runs(mask.edges, row_stride, plane_stride))
-
-
-@kernel
-def _kept_runs(edges: Edges, labels: Indices, keep: NDArray[np.bool_]) -> Edges:
-    count = 0
-    for label in labels:
-        count += keep[label]
-    kept, count = np.empty(2 * count, np.int64), 0
-    for run in range(len(labels)):
-        if keep[labels[run]]:
-            kept[count], kept[count + 1] = edges[2 * run], edges[2 * run + 1]
-            count += 2
-    return kept
 
 
 @kernel

@@ -38,6 +38,12 @@ def widened(box: Box, margin_mm: float, spacing: Spacing) -> Box:
     return permuted([slice(side.start - by, side.stop + by) for side, by in zip(box, margins, strict=True)], ALL_AXES)
 
 
+def slabs_for(shape: Shape, edge_count: int, edges_each: int | None = None) -> list[slice]:
+    """Spans of planes that share out the edges, on average. They reach one plane beyond the image, as corners do."""
+    planes = shape[0] + 1
+    return spans(planes, max(1, planes * (edges_each or _VOXELS_AT_ONCE) // max(1, edge_count)))
+
+
 @dataclass(frozen=True, eq=False)
 class Mask:
     """An immutable 3D mask whose runs lie along the last axis. A 2D image is one plane.
@@ -139,7 +145,7 @@ class Mask:
         array[tuple(voxels[((voxels >= 0) & (voxels < array.shape)).all(axis=1)].T)] = True
         return array
 
-    def in_pieces(self) -> list["Mask"]:
+    def in_pieces(self) -> Iterable["Mask"]:
         """Consecutive runs, few enough voxels at a time that an array over them is small. Nothing is copied."""
         if self.count <= _VOXELS_AT_ONCE:
             return [self]
@@ -155,9 +161,7 @@ class Mask:
         return Mask(self.shape, self.edges[ends[0] : ends[1]])
 
     def slabs(self, edges_each: int | None = None) -> list[slice]:
-        """Spans of planes with this many edges on average. They reach one plane beyond the image, as corners do."""
-        planes = self.shape[0] + 1
-        return spans(planes, max(1, planes * (edges_each or _VOXELS_AT_ONCE) // max(1, self.edge_count)))
+        return slabs_for(self.shape, self.edge_count, edges_each)
 
     def within(self, box: Box) -> "Mask":
         """The part inside a box, which may reach beyond the image."""

@@ -13,7 +13,7 @@ from ..anatomy.rays import RayCaster
 from ..anatomy.sections import Flags, Sections
 from ..engine.grid import Grid
 from ..engine.masks import Mask
-from ..engine.remainder import without
+from ..engine.unstored import without
 from .branch_sources import ReferenceAnatomy
 
 # Only the first case without diameters is mentioned, since training meets it again in every epoch.

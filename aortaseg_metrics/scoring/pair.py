@@ -16,7 +16,6 @@ from ..engine.grid import Grid
 from ..engine.lazy import lazy
 from ..engine.masks import Mask, widened
 from ..engine.nearest import nearest_distances
-from ..engine.remainder import without
 from ..engine.surfaces import Surface, SurfaceModel, surface_distances, surface_of, surface_size
 
 Status = Literal["scored", "missed", "spurious", "diverged", "absent"]
@@ -159,8 +158,7 @@ class Pair(Measures):
     def without_far_pieces(self) -> "Pair":
         if not self.far_pieces.any():
             return self
-        near = without(self.prediction, self.predicted_pieces.select(self.far_pieces))
-        return Pair(near, self.reference, self.scene, self.structure)
+        return Pair(self.predicted_pieces.select(~self.far_pieces), self.reference, self.scene, self.structure)
 
     def _across_slices(self) -> tuple[list[Mask], Grid]:
         """The prediction, the reference and the ignored voxels with the slice axis first, and a slice's grid."""
@@ -185,7 +183,7 @@ class Pair(Measures):
     @property
     def missing_slices(self) -> int:
         """Along the axis that has the most, since a 2D model may have cut the volume any way."""
-        most, on_target = 0, without(self.prediction, self.predicted_pieces.select(self.stray_pieces))
+        most, on_target = 0, self.predicted_pieces.select(~self.stray_pieces)
         for axis in self.grid.spatial_axes:
             predicted, true = on_target.occupied(axis), self.reference.occupied(axis)
             between = np.logical_or.accumulate(predicted) & np.logical_or.accumulate(predicted[::-1])[::-1]

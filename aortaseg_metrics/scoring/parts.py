@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
-from ..engine.remainder import without
 from ..engine.surfaces import surface_of
+from ..engine.unstored import without
 from .branch_match import BranchMatch
 from .branch_sources import parts_of
 from .pair import Pair
