@@ -85,13 +85,16 @@ def _depths(mask: Mask, voxels: Indices, block: Integers, spacing: Spacing) -> F
     """The centres of whole blocks lie deep and on a lattice. The other voxels lie near the wall."""
     if mask.edge_count > _NOISE_EDGES:
         return np.full(len(voxels), min(spacing))
-    depths = np.empty(len(voxels))
+    depths, pieces = np.empty(len(voxels)), components(mask)
     is_centre = np.logical_and.reduce(
         [at % size == size // 2 for at, size in zip(voxels.T, block.tolist(), strict=True)]
     )
     for chosen, find in ((is_centre, lattice_depths), (~is_centre, depths_in)):
-        part = voxels.compress(chosen, axis=0)
-        depths[chosen] = find(mask, Mask.from_voxels(part, mask.shape), spacing)[ranks(part, mask.shape)]
+        some = voxels.compress(chosen, axis=0)
+        part = Mask.from_voxels(some, mask.shape)
+        # Only a voxel's own piece bounds its depth. Of scattered specks, few hold one of these voxels.
+        around = pieces.touching(part) if pieces.count > 1 else mask
+        depths[chosen] = find(around, part, spacing)[ranks(some, mask.shape)]
     return depths
 
 
