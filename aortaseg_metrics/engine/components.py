@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .compiled import kernel
 from .intervals import Edges, Indices
 from .masks import Mask
-from .unstored import is_worth_sparing, without
+from .unstored import is_too_large_to_copy, without
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Components:
     def select(self, keep: NDArray[np.bool_]) -> Mask:
         """The union of the components that `keep` marks."""
         mask, kept = self.mask, keep[self.run_labels]
-        if is_worth_sparing(mask.edge_count) and 2 * np.count_nonzero(kept) > len(kept):
+        if is_too_large_to_copy(mask.edge_count) and 2 * np.count_nonzero(kept) > len(kept):
             return without(mask, self.select(~keep))
         return Mask(mask.shape, mask.edges.view("V16")[kept].view(np.int64))  # A run is two edges.
 

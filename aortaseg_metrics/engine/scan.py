@@ -103,7 +103,9 @@ def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask
     background, stops = values.index(0), np.zeros(len(values), np.int64)
     for positions, slots in found:
         _group_runs(positions, slots, background, shape[1], shape[2], False, stops, stops, stops)
-    edges, starts, used = _make_room(stops)
+    used, ends = stops.nonzero()[0], np.add.accumulate(stops)
+    edges, starts = np.empty(ends[-1], np.int64), ends - stops
+    stops = starts.copy()
     for positions, slots in found:
         _group_runs(positions, slots, background, shape[1], shape[2], True, edges, starts, stops)
     return {values[slot]: Mask(shape, edges[starts[slot] : stops[slot]]) for slot in used.tolist()}
@@ -118,12 +120,6 @@ def _distinct_labels(slabs: Sequence[Changes]) -> list[int]:
             f"{MAX_LABELS} labels. Pass the segmentation, not the image."
         )
     return values
-
-
-def _make_room(counts: Edges) -> tuple[Edges, Edges, Edges]:
-    """Room for so many edges in each slot, where each slot starts, and those with any. `counts` become the starts."""
-    used, ends = counts.nonzero()[0], np.add.accumulate(counts)
-    return np.empty(ends[-1], np.int64), np.subtract(ends, counts, counts).copy(), used
 
 
 @kernel

@@ -59,7 +59,7 @@ class Surface:
     ignored: Mask | None = None
 
     def __post_init__(self) -> None:
-        # With more edges than what is ignored, the mask is sure to meet the background, which no part can tell.
+        # Parts cannot tell whether a mask meets only ignored voxels. One with more edges than those does not.
         self.is_huge = self.mask.edge_count > max(2 * _EDGES_AT_ONCE, self.ignored.edge_count if self.ignored else 0)
 
     @lazy

@@ -12,22 +12,21 @@ from .masks import Mask, Shape, concatenated, slabs_for
 _COPIED_EDGES = 1 << 21
 
 
-def is_worth_sparing(edge_count: int) -> bool:
-    """Whether a result of this size had better not be stored."""
+def is_too_large_to_copy(edge_count: int) -> bool:
     return edge_count > _COPIED_EDGES
 
 
 def without(whole: Mask, part: Mask) -> Mask:
     """`whole - part`, where `part` lies inside `whole`."""
-    return _Difference(whole, part) if is_worth_sparing(whole.edge_count - part.edge_count) else whole - part
+    return _Difference(whole, part) if is_too_large_to_copy(whole.edge_count - part.edge_count) else whole - part
 
 
 def union_of(masks: Sequence[Mask], shape: Shape) -> Mask:
     """As `Mask.union`."""
-    if len(masks) < 2 or not is_worth_sparing(sum(mask.edge_count for mask in masks)):
+    if len(masks) < 2 or not is_too_large_to_copy(sum(mask.edge_count for mask in masks)):
         return Mask.union(masks, shape)
     union = _Union(masks)
-    return union if is_worth_sparing(union.edge_count) else Mask(shape, union.edges)
+    return union if is_too_large_to_copy(union.edge_count) else Mask(shape, union.edges)
 
 
 class _Unstored(Mask):

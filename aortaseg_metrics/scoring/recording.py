@@ -74,7 +74,7 @@ def score_case(
         chosen, measured = _chosen(config.metrics), MeasuredCase(case, config, shared)
         pairs, of_case = measured.pairs, chosen.of_case
         if chosen.read_diameters:
-            # The rays need a copy of the prediction's runs. Taken first, that of noise does not add to the rest.
+            # Diameters copy the prediction's runs for a moment. For noise, that must not come on top of the distances.
             _ = measured.diameters
         nothing = Mask.empty(case.grid.shape)
         record = CaseRecord(
