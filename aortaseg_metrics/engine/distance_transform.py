@@ -5,13 +5,15 @@ envelope of parabolas along each of the other two axes. Most of the work grows w
 that comes last, so that should not be the one along which a vessel runs.
 """
 
+import bisect
+
 import numpy as np
 
 from .compiled import kernel, variable
 from .grid import Floats
 from .intervals import Edges, Indices
 from .masks import Spacing
-from .threads import parallel_map, spans, thread_count
+from .threads import parallel_map, thread_count
 
 _THREADED_WORK = 1 << 17
 # So few queries are compared with every parabola, which is quicker than building the envelope.
@@ -23,11 +25,13 @@ def sweep_distances(voxels: Indices, runs: Indices, box: Edges, spacing: Spacing
     lines = _sort_by_line(runs, box, last_axis)
     squared = np.empty(len(voxels))
     work = len(voxels) + int(voxels[-1, 0] - voxels[0, 0]) * len(lines[2])
-    tasks = 4 * thread_count() if work > _THREADED_WORK else 1
+    tasks = 2 * thread_count() if work > _THREADED_WORK else 1
+    # Each task takes whole planes, since most of the work on a plane is the same for any number of queries.
+    starts = sorted({bisect.bisect_left(voxels[:, 0], voxels[len(voxels) * task // tasks, 0]) for task in range(tasks)})
     steps_mm = spacing[0], spacing[3 - last_axis], spacing[last_axis]
     parallel_map(
         lambda part: _sweep(voxels[part], *lines, last_axis, *steps_mm, squared[part]),
-        spans(len(voxels), -(-len(voxels) // tasks)),
+        list(map(slice, starts, [*starts[1:], None])),
     )
     return squared
 
