@@ -5,11 +5,11 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, Literal, SupportsFloat
 
 from aortaseg_metrics.config import ConfigLike, EvalConfig, load_config
 from aortaseg_metrics.errors import InputError
+from aortaseg_metrics.paths import user_path
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.results.archive import upgraded_settings
 from aortaseg_metrics.results.writing import json_text, write_files
@@ -287,7 +287,7 @@ class SelectionMonitor:
         files: dict[str, str | bytes] = {"json": json_text(self.state_dict()), "txt": self.explain() + "\n"}
         if plot and self.best:
             files["png"] = curves_png(self.metric, self._choices(), self.history)
-        write_files({Path(folder).expanduser() / f"selection.{kind}": content for kind, content in files.items()})
+        write_files({user_path(folder) / f"selection.{kind}": content for kind, content in files.items()})
 
 
 def _best_by(metric: str, entries: list[Epoch]) -> Epoch | None:

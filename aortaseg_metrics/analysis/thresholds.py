@@ -20,6 +20,7 @@ from ..io.case_list import find_case_list
 from ..io.folders import attempted, open_cases
 from ..io.nnunet import nnunet_file, with_dataset
 from ..io.pairing import stem_of
+from ..paths import user_path
 from ..report.formats import Table, counted, heading, number
 from ..report.style import BLUE, GREEN, TEXT_SIZE, VERMILION, default_style, figure_bytes, style_chart
 from ..results import Results
@@ -115,7 +116,7 @@ class Sweep:
 
 
 def sweep_paths(folder: str | os.PathLike[str]) -> list[Path]:
-    return [Path(folder).expanduser() / name for name in ("sweep.csv", "sweep.png")]
+    return [user_path(folder) / name for name in ("sweep.csv", "sweep.png")]
 
 
 def sweep_thresholds(

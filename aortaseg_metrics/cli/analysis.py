@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from ..errors import InputError
+from ..paths import user_path
 from .cohort import exit_if_incomplete
 from .options import Config, Missing, Resample
 
@@ -39,8 +40,8 @@ def report(
         {key.strip(): value for key, _, value in (each.partition("=") for each in limit or ())}
     )
     table = table and table_path(table)
-    folder = results.expanduser()
-    page = (out or (folder.parent if folder.is_file() else folder)).expanduser()
+    folder = user_path(results)
+    page = user_path(out or (folder.parent if folder.is_file() else folder))
     refuse_foreign(page / "report.html" if page.is_dir() else page, *filter(None, [table]))
     loaded = load_results(results)
     tables = [main_table(loaded, metrics, spread)] if table else []

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import InputError
+from ..paths import user_path
 from .cohort import exit_if_incomplete
 from .options import Config, Settings, parse_settings
 
@@ -35,7 +36,7 @@ def branches(
     from ..results.ownership import refuse_foreign
     from .branch_maps import convert_folder, split_file, write_split
 
-    mask, out = existing(mask, "mask"), out.expanduser()
+    mask, out = existing(mask, "mask"), user_path(out)
     chosen = load_config(config, **parse_settings(settings))
     cases = find_masks(mask, declared_names(chosen))
     if mask not in cases.values():

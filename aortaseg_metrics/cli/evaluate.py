@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ..errors import InputError
+from ..paths import user_path
 from .cohort import exit_if_incomplete
 from .options import Config, Missing, Resample, Settings, parse_settings
 
@@ -57,7 +58,7 @@ def evaluate(
     chosen = load_config(config, **parse_settings(settings))
     if metrics is not None or "metrics" not in chosen.model_fields_set:
         chosen = load_config(chosen, metrics="all" if metrics is None else metrics)
-    out = out.expanduser()
+    out = user_path(out)
     with _claimed(out, report=report):
         with showing_progress() as progress:
             results = evaluate_folders(
@@ -90,8 +91,8 @@ def merge(
     from ..results.merging import merge_results
     from ..results.store import save_results
 
-    out = out.expanduser()
-    sources = [each.expanduser().resolve() for each in results]
+    out = user_path(out)
+    sources = [user_path(each).resolve() for each in results]
     if out.resolve() in (each.parent if each.is_file() else each for each in sources):
         raise InputError(f"--out is {out}, whose own results would be replaced. Give a new folder.")
     merged = merge_results(results)

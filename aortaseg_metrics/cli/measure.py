@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ..errors import naming_case
+from ..paths import user_path
 from .cohort import each_case, exit_if_incomplete
 from .options import Config, Settings, parse_settings
 
@@ -39,7 +40,7 @@ def measure(
     from ..results.writing import write_csv
 
     chosen = load_config(config, **parse_settings(settings))
-    source, out = existing(masks, "mask"), out.expanduser()
+    source, out = existing(masks, "mask"), user_path(out)
     cases = find_masks(source, declared_names(chosen))
     paths = {name: [out / f"{name}_{file}" for file in _FILES] for name in cases}
     refuse_foreign(*(path for own in paths.values() for path in own))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ..errors import InputError, suggestion
+from ..paths import user_path
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -34,7 +35,7 @@ def show(
     loaded = load_results(results)
     record = _record_named(loaded, case)
     stem = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", record.name)  # Windows forbids these in the name of a file.
-    picture, errors = (out.expanduser() / f"{stem}{ending}" for ending in (".png", "_errors.seg.nrrd"))
+    picture, errors = (user_path(out) / f"{stem}{ending}" for ending in (".png", "_errors.seg.nrrd"))
     refuse_foreign(picture, errors)
     record = record if record.masks else _read_again(loaded, record)
     assert record.masks

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -19,6 +18,7 @@ from pydantic import (
 )
 
 from ..errors import InputError, suggestion
+from ..paths import user_path
 from .catalogue import DEFAULT_METRICS, metric_named
 from .messages import explain
 from .metric_types import Column, Metric, poolable
@@ -258,7 +258,7 @@ def load_config(config: ConfigLike = None, **overrides: Any) -> EvalConfig:
         raise InputError(f"config is a {type(config).__name__}. Give an EvalConfig, a mapping, a path or a preset.")
     if str(config).lower() in PRESETS:
         return EvalConfig(preset=str(config), **overrides)
-    path = Path(config).expanduser()
+    path = user_path(config)
     if not path.exists():
         raise InputError(f"config {str(config)!r} is no file and no preset. {suggestion(str(config), PRESETS)}")
     try:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from ..config import EvalConfig
 from ..errors import InputError, format_some
+from ..paths import user_path
 from ..results.writing import PathLike
 from .case_files import CaseFiles
 from .manifest import ManifestRow, read_manifest
@@ -220,7 +221,7 @@ def _located(cell: str, bases: list[Path]) -> Path:
     typed = cell.replace("\\", "/")
     # macOS stores an accent apart from its letter, in the names of files and in what is copied from them.
     spellings = dict.fromkeys([typed, unicodedata.normalize("NFC", typed), unicodedata.normalize("NFD", typed)])
-    candidates = [base / Path(each).expanduser() for base in bases for each in spellings]
+    candidates = [base / user_path(each) for base in bases for each in spellings]
     return next(filter(Path.exists, candidates), candidates[0])
 
 

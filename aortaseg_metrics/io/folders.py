@@ -14,6 +14,7 @@ from .. import __version__
 from ..config import ConfigLike, EvalConfig, load_config
 from ..engine.threads import thread_count
 from ..errors import InputError, format_some
+from ..paths import user_path
 from ..results import Results
 from ..results.store import save_results
 from ..results.writing import PathLike
@@ -86,7 +87,7 @@ def evaluate_folders(
     given = {"prediction": pred, "reference": ref, "image": images, "rater": raters, "manifest": manifest}
     cohort = find_case_list(given, missing, config)
     config = cohort.config
-    folder = None if out is None else Path(out).expanduser()
+    folder = None if out is None else user_path(out)
     with claimed(folder) if folder else nullcontext():
         run = _Run(folder, resample, workers or thread_count(), progress, len(cohort.cases) + len(cohort.raters))
         results = run.score(cohort.cases, config, "case", PICTURED_CASES).check_labels()

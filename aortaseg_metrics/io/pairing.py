@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from ..errors import InputError, format_some
 from ..inputs.batches import case_name
+from ..paths import user_path
 from ..results.store import ARCHIVE
 from ..results.writing import PathLike
 from .naming import is_anatomical, plain
@@ -35,7 +36,7 @@ _DEEPEST_LEVEL = 5
 def existing(path: PathLike, role: str) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"the {role} is a {type(path).__name__}. Give a path, or score arrays with evaluate_case.")
-    found = Path(path).expanduser()
+    found = user_path(path)
     if not found.exists():
         raise InputError(f"the {role} path {found} does not exist. Check it.")
     return found

@@ -16,6 +16,7 @@ from ..engine.grid import Floats
 from ..engine.masks import Mask
 from ..engine.scan import Array, Changes, find_changes, masks_from_changes
 from ..errors import InputError
+from ..paths import user_path
 from ..results.writing import PathLike
 from .header import Header
 from .nifti import open_nifti
@@ -74,7 +75,7 @@ def open_volume(path: Path) -> Header:
 
 def read_volume(path: PathLike) -> tuple[Array, Floats]:
     """The voxels of a NIfTI, MetaImage or NRRD file, with any channels last, and the affine to RAS mm."""
-    header = open_volume(Path(path).expanduser())
+    header = open_volume(user_path(path))
     shape = header.shape if header.channels == 1 else (*header.shape, header.channels)
     return read_channels(header).T.reshape(shape), header.affine
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..config.catalogue import metric_named
 from ..errors import InputError
+from ..paths import user_path
 from ..results.writing import write_whole
 from .latex import ARTICLE_WIDTH_PT, latex_table
 
@@ -106,7 +107,7 @@ _WRITERS: dict[str, Callable[[Table], str]] = {".md": Table.markdown, ".tex": Ta
 
 def table_path(path: str | os.PathLike[str], *other_suffixes: str) -> Path:
     """Refuse a file whose suffix names no format."""
-    target, suffixes = Path(path).expanduser(), [*other_suffixes, *_WRITERS]
+    target, suffixes = user_path(path), [*other_suffixes, *_WRITERS]
     if target.suffix.lower() not in suffixes:
         raise InputError(f"{target}: the suffix chooses the format. End the name in one of {', '.join(suffixes)}.")
     return target

@@ -11,6 +11,7 @@ import jinja2
 
 from ..config.metric_types import CaseMetric
 from ..errors import InputError, format_some
+from ..paths import user_path
 from ..results import Results
 from ..results.ownership import refuse_foreign
 from ..results.writing import write_whole
@@ -65,7 +66,7 @@ def write_report(results: Results, path: str | os.PathLike[str], *, thresholds: 
     ...     write_report(results, folder).name
     'report.html'
     """
-    target = Path(path).expanduser()
+    target = user_path(path)
     if target.is_dir() or not (target.suffix or target.exists()):
         target /= "report.html"
     if target.suffix.lower() not in (".html", ".htm"):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, format_some
+from ..paths import user_path
 from ..scoring.record import CaseRecord, keep_worst_masks
 from .results import Results
 from .store import load_results
@@ -55,7 +56,7 @@ def named_results(runs: Sequence[Run | Sequence[Run] | Mapping[str, Run]], actio
     if odd or len(listed) <= 1:
         found = format_some(odd) or len(listed)
         raise InputError(f"{action} takes two or more Results or folders of saved results, but got {found}.")
-    folders = iter(_short_names([Path(run).expanduser().absolute() for run in listed if not isinstance(run, Results)]))
+    folders = iter(_short_names([user_path(run).absolute() for run in listed if not isinstance(run, Results)]))
     names = [f"run {at}" if isinstance(run, Results) else next(folders) for at, run in enumerate(listed, start=1)]
     names = list(map(str, given)) if isinstance(given, Mapping) else names
     if len(set(names)) < len(names):

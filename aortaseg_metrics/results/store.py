@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import __version__
 from ..errors import InputError
+from ..paths import user_path
 from ..scoring.branch_match import BRANCH_COLUMNS
 from .archive import DAMAGE, FORMAT_VERSION, pack, unpack
 from .results import Results
@@ -50,7 +51,7 @@ def save_results(results: Results, folder: PathLike) -> None:
         csv_bytes(results.branch_rows(), ("case", *BRANCH_COLUMNS)),
         json_text(_summary(results)),
     )
-    write_files(dict[Path, bytes | str](zip(result_paths(Path(folder).expanduser()), contents, strict=True)))
+    write_files(dict[Path, bytes | str](zip(result_paths(user_path(folder)), contents, strict=True)))
 
 
 def load_results(folder: PathLike) -> Results:
@@ -69,7 +70,7 @@ def load_results(folder: PathLike) -> Results:
     ...     list(am.load_results(folder).cases.case)
     ['s1']
     """
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     folder = folder.parent if folder.is_file() else folder
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())

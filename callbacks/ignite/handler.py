@@ -4,13 +4,13 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ignite.engine import Engine, Events
 
 from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
+from aortaseg_metrics.paths import user_path
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.training.accumulator import checked_in_training
 from aortaseg_metrics.training.processes import place_in
@@ -68,7 +68,7 @@ class AortaMetricsHandler:
         **settings: Any,
     ) -> None:
         self.config, self.output_transform = config_for(None, config, settings), output_transform
-        self.out = None if out is None else Path(out).expanduser().absolute()
+        self.out = None if out is None else user_path(out).absolute()
         self.selection = SelectionMonitor(metric or "score", config=self.config)
         self._metric, self._run_path = metric, self.out
         self._reader = StepReader(pred_key, label_key, id_key, spacing_key, spacing)

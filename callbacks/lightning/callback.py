@@ -13,6 +13,7 @@ from pytorch_lightning.utilities import CombinedLoader
 
 from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
+from aortaseg_metrics.paths import user_path
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.training.accumulator import checked_in_training
 
@@ -108,7 +109,7 @@ class AortaMetricsCallback(Callback):
                     f"aortaseg-metrics: {folder} is not local, so no rows are written. Pass out=.", stacklevel=1
                 )
             elif stage != "predict":
-                self._folder = RunFolder(Path(folder).expanduser().absolute())
+                self._folder = RunFolder(user_path(folder).absolute())
                 self._folder.check_writable()
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
