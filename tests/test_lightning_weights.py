@@ -81,7 +81,9 @@ def test_a_module_that_swaps_its_average_in(tmp_path, swap, options):
     first = fit(tmp_path / "a", moving_module(swap), stopping, **options)
     assert (first.best_model_score, weight_in(first.best_model_path), weight_in(first.last_model_path)) == (1, 2, 6)
     module = moving_module(swap)
-    fit(tmp_path / "b", module, stopping, resume=first.best_model_path, **options)
+    second = fit(tmp_path / "b", module, stopping, resume=first.best_model_path, **options)
+    assert [entry.step for entry in second.selection.history] == [2, 4, 6]
+    assert (second.best_model_path, weight_in(second.last_model_path)) == (first.best_model_path, 6)
     assert (module.scored, module.layer.weight.item()) == ([3], 6)
 
 

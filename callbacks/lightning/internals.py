@@ -11,6 +11,7 @@ def repeat_cut_validation(trainer: Trainer, *, unranked: bool) -> None:
 
     Lightning would skip it, which loses an epoch that may be the best, or run only as many batches as were left, which
     scores some of the cases as if they were all. `unranked` says that all batches ran, but their score was not kept.
+    Before 2.5, Lightning has no restart stages and always validates again, so only the count of batches matters.
     """
     loop = trainer.fit_loop.epoch_loop.val_loop
     batches = loop.batch_progress.current
