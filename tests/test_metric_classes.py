@@ -27,7 +27,7 @@ from aortaseg_metrics.metrics import (
     NSDMetric,
     SingleMetric,
 )
-from aortaseg_metrics.metrics.sharing import latest_batch
+from aortaseg_metrics.metrics.sharing import LatestBatch, latest_batch
 from aortaseg_metrics.scoring import pair
 
 from .cases import REAL_CASES, batch_of, cube, expected_rows, real_pair, voxels
@@ -91,7 +91,7 @@ def test_every_metric_of_the_catalogue_has_a_function_and_a_class():
 
 
 def test_a_collection_keeps_metrics_apart_and_measures_surfaces_once(monkeypatch):
-    latest_batch.clear()  # A metric of an earlier test may have had the id of one of these.
+    latest_batch.clear()  # An earlier test may have left the distances of these masks.
     calls, measure = [], pair.surface_distances
     monkeypatch.setattr(pair, "surface_distances", lambda *given: calls.append(1) or measure(*given))
     collection = MetricCollection({"hd95": HD95Metric(), "assd": ASSDMetric(), "nsd": NSDMetric()})
@@ -100,6 +100,16 @@ def test_a_collection_keeps_metrics_apart_and_measures_surfaces_once(monkeypatch
     assert collection.compute() == pytest.approx({"hd95": 0.5, "assd": 0.357143 / 2, "nsd": 1}, abs=1e-6)
     assert collection["assd"].results().cases.case.tolist() == ["0", "b"]
     assert len(calls) == 2
+
+
+def test_a_new_metric_is_not_taken_for_one_that_is_gone():
+    class User:
+        pass
+
+    batch = LatestBatch()
+    batch.for_user(User())["masks"] = "distances"
+    assert all("masks" in batch.for_user(User()) for _ in range(10))  # Python gives them the same id.
+    assert any("masks" not in batch.for_user(User()) for _ in range(100))
 
 
 def test_sharing_never_serves_a_changed_tensor():

@@ -1,5 +1,7 @@
 """How several metric objects that get the same batch measure its surfaces once."""
 
+import weakref
+
 from ..scoring.pair import SharedDistances
 
 _MOST_USERS = 32
@@ -13,13 +15,14 @@ class LatestBatch:
 
     def clear(self) -> None:
         self._distances: SharedDistances = {}
-        self._users: set[int] = set()
+        # Not ids, since a new metric may get the id of one that is gone.
+        self._users: list[weakref.ref[object]] = []
 
     def for_user(self, user: object) -> SharedDistances:
         """The shared distances. Each metric sees a batch once, so one that asks again has a new batch: start over."""
-        if id(user) in self._users or len(self._users) >= _MOST_USERS:
+        if any(each() is user for each in self._users) or len(self._users) >= _MOST_USERS:
             self.clear()
-        self._users.add(id(user))
+        self._users.append(weakref.ref(user))
         return self._distances
 
 
