@@ -183,3 +183,22 @@ def test_a_real_pair_as_the_tools_saved_it(tmp_path, run, data):
     found = cases_in(tmp_path).loc["s0328"].query("status != 'absent'").dice.to_dict()
     expected = {"aorta": 0.98183, "iliac_artery_left": 0.96493, "iliac_artery_right": 0.96918}
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_path(tmp_path, run, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pred, ref = cohort(tmp_path, "a")
+    typo = "~no_such_user/x"
+    for arguments in (
+        ["evaluate", typo, ref, "-o", "out"],
+        ["evaluate", pred, ref, "--config", typo, "-o", "out"],
+        ["report", typo],
+        ["show", typo, "a", "-o", "out"],
+        ["measure", typo, "-o", "out"],
+        ["branches", typo, "-o", "out"],
+    ):
+        status, printed = run(*arguments)
+        assert (status, typo in printed) == (2, True), printed
+    pred.rename("~no_such_user")
+    assert run("evaluate", "~no_such_user", ref, "-o", "~nor_this_one", "--metrics", "dice", "--no-report")[0] == 0
+    assert list(cases_in(tmp_path / "~nor_this_one").index.unique("case")) == ["a"]
