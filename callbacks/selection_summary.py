@@ -111,9 +111,8 @@ def _were(count: int) -> str:
 
 def curves_png(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epoch]) -> bytes:
     # The report is slow to import, and only the end of a run needs it.
-    from aortaseg_metrics.report.style import default_style, figure_bytes
+    from aortaseg_metrics.report.style import figure_bytes
     from aortaseg_metrics.report.training import curves_figure
 
     chosen = {f"best {_title(key)}": entry.for_report() for key, entry in choices.items()}
-    with default_style():
-        return figure_bytes(curves_figure([entry.for_report() for entry in history], metric, chosen))
+    return figure_bytes(lambda: curves_figure([entry.for_report() for entry in history], metric, chosen))

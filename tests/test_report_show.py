@@ -1,5 +1,6 @@
 """The command that draws one case of saved results."""
 
+import matplotlib.style
 import numpy as np
 import pytest
 
@@ -17,8 +18,9 @@ def test_show_draws_a_case_from_its_masks_or_else_from_its_files(tmp_path):
     results = am.evaluate_folders(tmp_path / "pred", tmp_path / "ref", out=tmp_path / "kept")
     results.records[0].masks = None
     am.save_results(results, tmp_path / "dropped")
-    for folder in ("kept", "dropped"):
-        show(tmp_path / folder, "case_7.nii", tmp_path / folder)
+    for folder, users_theme in (("kept", {}), ("dropped", ["dark_background", {"savefig.bbox": "tight"}])):
+        with matplotlib.style.context(users_theme):
+            show(tmp_path / folder, "case_7.nii", tmp_path / folder)
     for name in ("case_7.png", "case_7_errors.seg.nrrd"):
         assert (tmp_path / "kept" / name).read_bytes() == (tmp_path / "dropped" / name).read_bytes()
     assert np.bincount(read_volume(tmp_path / "kept/case_7_errors.seg.nrrd")[0].ravel())[1:].tolist() == [6, 4]

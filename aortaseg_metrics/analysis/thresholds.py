@@ -22,7 +22,7 @@ from ..io.nnunet import nnunet_file, with_dataset
 from ..io.pairing import stem_of
 from ..paths import user_path
 from ..report.formats import Table, counted, heading, number
-from ..report.style import BLUE, GREEN, TEXT_SIZE, VERMILION, default_style, figure_bytes, style_chart
+from ..report.style import BLUE, GREEN, TEXT_SIZE, VERMILION, figure_bytes, style_chart
 from ..results import Results
 from ..results.means import badness
 from ..results.writing import csv_bytes, write_files
@@ -80,8 +80,7 @@ class Sweep:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write sweep.csv and sweep.png."""
         table, picture = sweep_paths(folder)
-        with default_style():
-            write_files({table: csv_bytes(self._rows()), picture: figure_bytes(self.figure())})
+        write_files({table: csv_bytes(self._rows()), picture: figure_bytes(self.figure)})
 
     def _rows(self) -> list[dict[str, Any]]:
         return [

@@ -77,9 +77,8 @@ def write_split(split: SplitMask, target: Path, picture: Path) -> None:
     labels = named_label_map(tree, grid) if split.named else grid.label_map([tree.trunk, *tree.branches.values()])
     names = {label: name for name, label in NAMED_LABELS.items() if label} if split.named else None
     content = nifti_bytes(labels, split.affine, compress=target.suffix.lower() == ".gz", names=names)
-    write_files(
-        {target: content, picture: figure_bytes(branches_figure(tree.trunk, tree.branches, grid, tree.unassigned))}
-    )
+    png = figure_bytes(lambda: branches_figure(tree.trunk, tree.branches, grid, tree.unassigned))
+    write_files({target: content, picture: png})
 
 
 def convert_folder(folder: Path, cases: Mapping[str, Path], out: Path, config: EvalConfig) -> list[str]:

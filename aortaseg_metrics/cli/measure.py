@@ -75,7 +75,7 @@ def _write(name: str, aorta: "MeasuredAorta", paths: list[Path]) -> None:
     from ..results.writing import csv_bytes, write_files
 
     tables = map(csv_bytes, (aorta.profile_rows(), aorta.segment_rows()))
-    contents = *tables, csv_bytes(aorta.branch_rows(), BRANCH_TABLE_COLUMNS), figure_bytes(aorta.figure())
+    contents = *tables, csv_bytes(aorta.branch_rows(), BRANCH_TABLE_COLUMNS), figure_bytes(aorta.figure)
     write_files(dict(zip(paths, contents, strict=True)))
     print(f"{name}: the largest diameter is {number(aorta.max_diameter_mm, _IN_MM)} mm.")
 

@@ -40,11 +40,12 @@ def show(
     record = record if record.masks else _read_again(loaded, record)
     assert record.masks
     try:
-        figure = case_figure(record, loaded.config)
+        png = figure_bytes(lambda: case_figure(record, loaded.config))
     except InputError as error:  # Saved results can outlive their images.
         print(f"No slices: {error}")
-        figure = case_figure(replace(record, masks=replace(record.masks, image=None)), loaded.config)
-    write_files({picture: figure_bytes(figure), errors: errors_nrrd(Exhibit(record, loaded.config))})
+        without_image = replace(record, masks=replace(record.masks, image=None))
+        png = figure_bytes(lambda: case_figure(without_image, loaded.config))
+    write_files({picture: png, errors: errors_nrrd(Exhibit(record, loaded.config))})
     print(f"Wrote {picture} and {errors}.")
     if record.masks.grid.affine is None:
         print("The case had no affine, so the segments start at the origin and may not lie over its image.")

@@ -9,7 +9,7 @@ from ..scoring.pair import Pair
 from .diameter_charts import draw_profiles, trunk_diameter_metrics
 from .exhibit import Exhibit
 from .formats import number
-from .style import BLUE, CHART_INCHES, LEGEND_ABOVE, VERMILION, default_style, figure_bytes, style_chart
+from .style import BLUE, CHART_INCHES, LEGEND_ABOVE, VERMILION, figure_bytes, style_chart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,10 +37,12 @@ class Chart(NamedTuple):
     def svg(self) -> bytes:
         from matplotlib.figure import Figure  # Slow to import, and a report of good cases may need none.
 
-        with default_style():
+        def drawn() -> Figure:
             figure = Figure(CHART_INCHES)
             self.draw(figure)
-            return figure_bytes(figure, "svg")
+            return figure
+
+        return figure_bytes(drawn, "svg")
 
 
 def charts_of(exhibit: Exhibit) -> list[Chart]:

@@ -2,8 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -36,22 +35,17 @@ def style_chart(axes: "Axes", across: str, up: str) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-@contextmanager
-def default_style() -> Iterator[None]:
-    """For figures that go straight into a file: the process may have set a dark theme, or nnU-Net its huge fonts."""
+def figure_bytes(draw: Callable[[], "Figure"], file_format: Literal["png", "svg"] = "png") -> bytes:
+    """The same drawing always gives the same bytes. In SVG, text stays text.
+
+    `draw` is called in Matplotlib's default style, since the user may have set a dark theme, or nnU-Net its huge fonts.
+    """
     import matplotlib
 
-    with matplotlib.rc_context():
-        matplotlib.rcdefaults()
-        yield
-
-
-def figure_bytes(figure: "Figure", file_format: Literal["png", "svg"] = "png") -> bytes:
-    """The same figure always gives the same bytes. In SVG, text stays text."""
-    from matplotlib import rc_context
-
     content = io.BytesIO()
-    with warnings.catch_warnings(), rc_context({"svg.fonttype": "none", "svg.hashsalt": "aortaseg"}):
+    with warnings.catch_warnings(), matplotlib.rc_context():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A name may be in any script.
-        figure.savefig(content, format=file_format, dpi=150, facecolor="white", metadata={"Date": None})
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "aortaseg"})
+        draw().savefig(content, format=file_format, dpi=150, facecolor="white", metadata={"Date": None})
     return content.getvalue()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from aortaseg_metrics.report.style import default_style, figure_bytes
+from aortaseg_metrics.report.style import figure_bytes
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.scoring.record import CaseRecord
 
@@ -22,8 +22,7 @@ def log_worst_case(loggers: Iterable[Any], key: str, results: Results, step: int
         return
     from aortaseg_metrics.report.pictures import case_figure  # Matplotlib is slow to import.
 
-    with default_style():
-        picture = figure_bytes(case_figure(record, results.config))
+    picture = figure_bytes(lambda: case_figure(record, results.config))
     image = np.array(Image.open(io.BytesIO(picture)).convert("RGB"))
     for logger in loggers:
         with _upload_may_fail(logger):
