@@ -79,7 +79,13 @@ def test_views_are_anatomical_however_the_voxels_are_stored(codes, order):
 def test_a_mask_taken_in_pieces_gives_the_same_pictures(monkeypatch, convention):
     noise = np.random.default_rng(0).random(pair()[1].shape) < 0.2
     exhibit = exhibit_of(am.evaluate_case(noise, pair()[1], affine=AFFINE, metrics="hd95", convention=convention))
-    monkeypatch.setattr("aortaseg_metrics.engine.masks._VOXELS_AT_ONCE", 50)
+    stored = exhibit_of(am.evaluate_case(noise, pair()[1], affine=AFFINE, metrics="dice"))
+    expected = [drawing.pixels for drawing in agreement_panel(stored).drawings]
+    for name in ("masks._VOXELS_AT_ONCE", "surfaces._EDGES_AT_ONCE", "unstored._COPIED_EDGES"):
+        monkeypatch.setattr(f"aortaseg_metrics.engine.{name}", 50)
+    for drawing, pixels in zip(agreement_panel(exhibit).drawings, expected, strict=True):
+        assert np.array_equal(drawing.pixels, pixels)
+    assert exhibit.measured.whole.surfaces[0].is_huge
     assert np.array_equal(exhibit.views[0].thickness(exhibit.measured.whole.prediction), noise.sum(1).T[::-1, ::-1])
     surfaces = [mask & ~ndimage.binary_erosion(mask) for mask in (noise, pair()[1] > 0)]
     spacing = np.linalg.norm(AFFINE[:3, :3], axis=0)
@@ -110,7 +116,7 @@ def test_the_marked_distances_are_those_of_the_table(convention):
     assert f"HD95 {results.means['hd95']:.2f} mm" in texts(figure)
     assert any(f"the worst, {results.means['hd']:.2f} mm" in text for text in texts(figure))
     assert all(axes.get_aspect() == 1 for axes in figure.axes if axes.images)
-    assert figure_bytes(figure).startswith(b"\x89PNG")
+    assert figure_bytes(lambda: figure).startswith(b"\x89PNG")
 
 
 def test_without_an_affine_no_side_is_named():
@@ -147,7 +153,7 @@ def test_the_branches_figure_names_each_branch():
     branches = {"branch_1": mask_of(prediction) - trunk, "branch_2": mask_of(reference) - trunk}
     figure = branches_figure(trunk, branches, Grid.from_affine(reference.shape, AFFINE))
     assert {"Trunk and 2 branches", "branch_1", "branch_2"} <= set(texts(figure))
-    assert figure_bytes(figure).startswith(b"\x89PNG")
+    assert figure_bytes(lambda: figure).startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])

@@ -1,5 +1,6 @@
 """What the pictures of one case show: its errors as masks, and the places worth a look."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from ..engine.grid import Floats
 from ..engine.lazy import lazy
 from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
+from ..engine.surfaces import Surface
+from ..engine.unstored import union_of, without
 from ..errors import InputError
 from ..scoring.measured import MeasuredCase
 from ..scoring.pair import Pair
@@ -35,16 +38,16 @@ class Exhibit:
     @lazy
     def views(self) -> list[View]:
         whole = self.measured.whole
-        return two_views(whole.prediction | whole.reference, self.grid)
+        return two_views(union_of([whole.prediction, whole.reference], self.grid.shape), self.grid)
 
     @lazy
     def regions(self) -> dict[str, Mask]:
         """Every voxel of either mask, by what became of it."""
         whole, pairs = self.measured.whole, self.measured.pairs.values()
-        both = whole.prediction & whole.reference
-        differing = [(p.prediction | p.reference) - (p.prediction & p.reference) for p in pairs if p is not whole]
-        confused = both & Mask.union(differing, self.grid.shape)
-        missed, extra = whole.reference - both, whole.prediction - both
+        both = whole.reference & whole.prediction
+        in_both = ((both & pair.prediction, both & pair.reference) for pair in pairs if pair is not whole)
+        confused = Mask.union([(one | other) - (one & other) for one, other in in_both], self.grid.shape)
+        missed, extra = whole.reference - both, without(whole.prediction, both)
         return {"agreement": both - confused, "missed": missed, "extra": extra, "wrong label": confused}
 
     @lazy
@@ -74,10 +77,10 @@ class Exhibit:
         for pair in self.measurable.values():
             # DeepMind's surface elements lie between the voxels, and so have no pixel.
             model = pair.config.neighbourhood
-            surfaces = [(each if each.model == model else replace(each, model=model)).whole for each in pair.surfaces]
-            for own, other in (surfaces, surfaces[::-1]):
-                for piece in own.in_pieces():
-                    yield piece.voxels(), nearest_distances(piece, other, self.grid.spacing)
+            surfaces = [each if each.model == model else replace(each, model=model) for each in pair.surfaces]
+            for (own, other), measured in zip((surfaces, surfaces[::-1]), pair.distances[:2], strict=True):
+                # Between voxels, a distance is at most one voxel's diagonal longer than between surface elements.
+                yield from _distances_in_pieces(own, other, measured.largest_mm + math.hypot(*self.grid.spacing))
 
     @lazy
     def worst_point(self) -> tuple[tuple[float, float, float], float] | None:
@@ -100,3 +103,11 @@ class Exhibit:
             return "the largest error", middle_of(components(errors).largest())
         reference = self.measured.whole.reference
         return "the middle", middle_of(reference) if reference else np.array(self.grid.shape) // 2
+
+
+def _distances_in_pieces(own: Surface, other: Surface, reach_mm: float) -> Iterator[tuple[NDArray[np.int32], Floats]]:
+    """No distance exceeds `reach_mm`. The surface of noise is as large as its mask, and so is not taken whole."""
+    targets = other.near(own.whole, reach_mm) if other.is_huge and not own.is_huge else other.whole
+    for part in map(own.in_slab, own.slabs()) if own.is_huge else [own.whole]:
+        for piece in part.in_pieces():
+            yield piece.voxels(), nearest_distances(piece, targets, own.grid.spacing)

@@ -103,7 +103,7 @@ class Accumulator:
         return Gathered(Results(records, self.config), [entry.record for own in by_rank for entry in own])
 
     def _score(self, case: Case, shared: SharedDistances | None) -> CaseRecord:
-        pictured = self.pictures and sum(len(mask.edges) for mask in case.prediction.values()) < _PICTURED_EDGES
+        pictured = self.pictures and sum(mask.edge_count for mask in case.prediction.values()) < _PICTURED_EDGES
         return score_case(case, self.config, keep_masks=pictured, shared=shared)
 
     def _keep(self, entries: list[SeenCase]) -> list[SeenCase]:

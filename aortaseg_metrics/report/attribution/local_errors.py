@@ -27,7 +27,7 @@ def islands(ledger: Ledger) -> Iterator[Cause]:
         f"{counted(count, 'island')} of {size_words(voxels, grid)}{' in all, the largest' * (count > 1)} {where}."
     )
     cost = ledger.claim(voxels)
-    if grid.array_spacing and len(voxels.edges) > _SURFACE_SHARE * len(whole.prediction.edges):
+    if grid.array_spacing and voxels.edge_count > _SURFACE_SHARE * whole.prediction.edge_count:
         before, after = (number(pair.hausdorff(95), "hd95") for pair in (whole, ledger.whole))
         if before != after:
             evidence += f" Once dropped, the whole mask's HD95 goes from {before} to {after} mm."
