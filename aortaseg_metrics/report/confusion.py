@@ -18,10 +18,11 @@ def confusions(pairs: Mapping[str, Pair]) -> dict[tuple[str, str], Mask]:
     """By the reference's structure and the predicted one: what the first lacks and the second has wrongly."""
     if len(pairs) < 2:
         return {}
-    extra = {name: pair.prediction - pair.reference for name, pair in pairs.items() if pair.fp}
-    anywhere = Mask.union(extra.values(), next(iter(pairs.values())).grid.shape)
-    lacking = {name: (pair.reference & anywhere) - pair.prediction for name, pair in pairs.items() if pair.fn}
-    found = {(true, given): voxels & extra[given] for true, voxels in lacking.items() if voxels for given in extra}
+    lacking = {name: pair.reference - pair.prediction for name, pair in pairs.items() if pair.fn}
+    anywhere = Mask.union(lacking.values(), next(iter(pairs.values())).grid.shape)
+    # Cut to the reference first, since a prediction may be noise that fills the image.
+    extra = {name: (anywhere & pair.prediction) - pair.reference for name, pair in pairs.items() if pair.fp}
+    found = {(true, given): voxels & extra[given] for true, voxels in lacking.items() for given in extra}
     return {key: voxels for key, voxels in found.items() if voxels}
 
 
