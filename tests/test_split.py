@@ -104,12 +104,7 @@ def test_no_hippocampus_is_a_vessel(data):
         assert (tree.branches, tree.course, tree.trunk.count) == ({}, None, 0), path.name
 
 
-DETACHED_AND_TOUCHING = pytest.mark.xfail(
-    reason="an SMA stub that touches the coeliac and not the trunk joins it", strict=True
-)
-
-
-@pytest.mark.parametrize("name", [*list(LABELLED)[:3], pytest.param("trees/dissection", marks=DETACHED_AND_TOUCHING)])
+@pytest.mark.parametrize("name", LABELLED)
 def test_real_branches_that_stop_short_of_the_trunk_still_count(data, name):
     labels, spacing = load(data, name)
     labels[(labels > 1) & (ndimage.distance_transform_edt(labels != 1, sampling=spacing) <= 3.001)] = 0

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arms import Arm, Trunk, arms_on
+from .arms import Arm, Trunk, arms_from
+from .passers import without_passers
 from .graph import Flags, Floats, arc_lengths_of
 from .pose import nearest_balls
 from .rooted import AORTA_RADIUS_MM, Nodes, Rooted
@@ -99,8 +100,9 @@ def division_along(tree: Rooted, path: Nodes, heights: Floats | None = None) -> 
     scale = min(max(calibre / _ADULT_CALIBRE_MM, along[-1] / _ADULT_LENGTH_MM), 1.0)
     trunk = Trunk(tree, path, along, np.minimum(gauges, _WIDEST_GAUGE_MM), scale, places, heights)
     outside = tree.beyond_any(np.flatnonzero((heights > 0) & ~on_path))
-    arms = arms_on(trunk, np.flatnonzero(outside & ~outside[tree.parents]))
-    in_arms = tree.beyond_any([node for arm in arms for node in (arm.first, *arm.sequels)])
+    firsts = np.flatnonzero(outside & ~outside[tree.parents]).tolist()
+    arms = sorted(without_passers(trunk, [arm for first in firsts for arm in arms_from(trunk, first, trunk.gap_at(first))]), key=lambda arm: arm.doubt)
+    in_arms = tree.beyond_any([node for arm in arms if not arm.doubt for node in (arm.first, *arm.sequels)])
     return Division(trunk, np.flatnonzero(is_wall), arms, np.flatnonzero(outside & ~in_arms))
 
 

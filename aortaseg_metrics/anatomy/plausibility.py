@@ -79,6 +79,8 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
     radii = np.array([arm.radius for arm in arms])
     widths = radii / trunk.gauges[origins]
     nameless = np.square(np.maximum(widths - priors.NAMELESS_WIDTH, 0) / priors.NAMELESS_SPREAD) / 2
+    doubts = np.array([arm.doubt for arm in arms])
+    nameless *= (doubts == 0) * np.clip([arm.length / (AIM_MM * trunk.scale) for arm in arms], 1, 3)
 
     # One row for each frame with the flow along the path, then one for each with the flow against it.
     scores = (
@@ -88,7 +90,7 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
     )
     scores[:: len(frames)] += trust
     scores[_MIRROR :: len(frames)] += max(trust - _TRUST_IN_SIDES, 0.0)
-    gains = np.concatenate([_gains(division, frames, way, widths) + nameless for way in (1, -1)])
+    gains = np.concatenate([_gains(division, frames, way, widths) + nameless - doubts for way in (1, -1)])
     # A last arm, which is -1, stands for a name that is not given.
     gains = np.concatenate((gains, np.zeros((*gains.shape[:2], 1))), axis=2)
     # The most that later names can add, and the most that a reading can score.
@@ -98,6 +100,7 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
     places = np.append(trunk.along[origins], 0.0) / trunk.scale
     places = np.stack((places, trunk.along[-1] / trunk.scale - places))
     aims = np.array([*(arm.aim for arm in arms), np.zeros(3)])
+    forks_early = np.array([*(arm.forks_early for arm in arms), None], dtype=np.float64)
     links = _Links(trunk.along[-1] / trunk.scale, np.log(np.append(radii, 1.0)))
 
     poses = np.flatnonzero(ceilings >= to_beat - _HOPELESS)
@@ -122,6 +125,8 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
                 scores -= prior.absence * links.is_lacking(picks, others, places[ways, others] + link.distance_mm)
                 lacking = links.is_lacking(others, picks, places[ways, picks] - link.distance_mm)
                 scores -= PRIORS[link.other].absence * lacking
+        if NAMES[step] == "left_common_carotid":
+            scores -= priors.CAROTID_ODDS * (forks_early[chosen[:, NAMES.index("innominate")]] == (picks >= 0))
         is_linked = (chosen[:, [NAMES.index(link.other) for link in prior.links]] >= 0).any(axis=1)
         scores += priors.LINK_ODDS * (is_linked & (picks >= 0))
         chosen = np.column_stack((chosen, picks))
@@ -152,7 +157,7 @@ class _Links:
         if link.width:
             cost += misfit(
                 (self.log_radii[own] - self.log_radii[other] - np.log(link.width)) / priors.LINKED_WIDTH_SPREAD
-            )
+            ) - 0.5
         # A usual fit costs a half, and should not count against naming both.
         return np.where((own >= 0) & (other >= 0), cost - 0.5, 0.0)
 
@@ -171,7 +176,7 @@ def _gains(division: Division, frames: Floats, way: int, widths: Floats) -> Floa
     lengths = np.array([arm.length for arm in arms]) / trunk.scale
 
     def cosines(expected: Floats, found: Floats) -> Floats:
-        products: Floats = np.einsum("nai,fai->fna", units(expected), found @ frames.transpose(0, 2, 1))
+        products: Floats = np.einsum("nai,fai->fna", units(expected), units(found) @ frames.transpose(0, 2, 1))
         return products
 
     def column(field: str) -> Floats:

@@ -66,7 +66,7 @@ FLOW_DEGREES = 28.0
 SIDE_DEGREES = 28.0
 APART_DEGREES = 18.0
 WIDTH_SPREAD = 0.38
-LINKED_WIDTH_SPREAD = 0.28
+LINKED_WIDTH_SPREAD = 0.19
 
 # The log odds that a vessel gains from lying in its usual place relative to another.
 LINK_ODDS = 2.5
@@ -83,17 +83,18 @@ PRIORS: dict[str, Prior] = {
         least_mm=15),
     "right_common_iliac": Prior(5.5, 0.65, (0, 0.05, -1), (0.45, 0, -0.9), (0.42, -0.25, -0.85), 23,
         (Link("left_common_iliac", 0, 20, False, apart=(1, 0, 0)),), needs="left_common_iliac", least_mm=15),
-    "innominate": Prior(5.0, 0.45, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.35, 0, 0.95), 25,
+    "innominate": Prior(5.0, 0.52, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.35, 0, 0.95), 25,
         (Link("left_common_iliac", -430, 110),), absence=3.0),
     "right_common_carotid": Prior(0.5, 0.28, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.3, 0, 0.95), 25,
         excludes="innominate"),
-    "left_subclavian": Prior(5.0, 0.36, (-0.4, -0.9, 0.15), (-0.15, -0.05, 1), (-0.35, -0.05, 0.95), 25,
-        (Link("innominate", 28, 12, width=0.75), Link("right_common_carotid", 22, 12)), absence=3.5),
-    "left_common_carotid": Prior(4.5, 0.28, (-0.5, -0.75, 0.45), (-0.05, 0.2, 1), (-0.15, 0.05, 1), 25,
-        (Link("innominate", 12, 8, width=0.62), Link("left_subclavian", -16, 9, width=0.82),
+    "left_subclavian": Prior(5.0, 0.4, (-0.4, -0.9, 0.15), (-0.15, -0.05, 1), (-0.35, -0.05, 0.95), 25,
+        (Link("innominate", 28, 10, width=0.73), Link("right_common_carotid", 22, 12)), absence=3.5),
+    "left_common_carotid": Prior(4.5, 0.31, (-0.5, -0.75, 0.45), (-0.05, 0.2, 1), (-0.15, 0.05, 1), 25,
+        (Link("innominate", 12, 7, width=0.6), Link("left_subclavian", -16, 6, width=0.81),
          Link("right_common_carotid", 8, 8, width=1.0)), absence=1.0),
-    "left_vertebral": Prior(2.5, 0.16, (-0.45, -0.85, 0.3), (-0.1, 0, 1), (-0.15, -0.05, 1), 25,
-        (Link("left_subclavian", -7, 7, False, 0.45), Link("left_common_carotid", 10, 8), Link("innominate", 22, 12)),
+    "left_vertebral": Prior(3.0, 0.16, (-0.45, -0.85, 0.3), (-0.1, 0, 1), (-0.15, -0.05, 1), 25,
+        (Link("left_subclavian", -7, 5, False, 0.45), Link("left_common_carotid", 10, 6),
+         Link("innominate", 21, 8, width=0.31)),
         needs="left_subclavian"),
     "aberrant_right_subclavian": Prior(3.5, 0.42, (-0.3, -0.9, -0.2), (0.5, -0.5, 0.6), (0.7, 0, 0.7), 25,
         (Link("left_subclavian", 12, 10),), needs="right_common_carotid"),
@@ -102,23 +103,27 @@ PRIORS: dict[str, Prior] = {
     "right_coronary": Prior(2.0, 0.13, _ROOT, (0.3, 0.95, 0), (0.55, 0.5, -0.65), 35,
         (Link("left_coronary", 0, 12, False), Link("innominate", -70, 20))),
     "sma": Prior(4.5, 0.33, _DOWN, (0, 0.95, -0.15), (0.05, 0.6, -0.8), 25,
-        (Link("left_common_iliac", -120, 35), Link("left_subclavian", 260, 65)), absence=2.5),
+        (Link("left_common_iliac", -120, 35), Link("left_subclavian", 280, 65)), absence=2.5),
     "coeliac": Prior(4.5, 0.31, _DOWN, (-0.2, 0.95, 0.05), (-0.1, 1, 0.05), 45,
-        (Link("sma", -17, 9), Link("left_common_iliac", -137, 38), Link("left_subclavian", 243, 65)), absence=2.0),
+        (Link("sma", -20, 9), Link("left_common_iliac", -137, 38), Link("left_subclavian", 260, 65)), absence=2.0),
     "left_renal": Prior(4.5, 0.26, _DOWN, (-1, 0.05, -0.05), (-0.9, -0.3, -0.2), 25,
-        (Link("sma", 14, 13, False), Link("coeliac", 31, 16), Link("left_common_iliac", -105, 32),
-         Link("left_subclavian", 275, 70)), absence=1.0),
+        (Link("sma", 14, 13, False), Link("coeliac", 35, 14), Link("left_common_iliac", -105, 32),
+         Link("left_subclavian", 295, 70)), absence=1.0),
     "right_renal": Prior(4.5, 0.26, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.2, -0.3), 25,
-        (Link("left_renal", -2, 12, False), Link("sma", 12, 13, False), Link("coeliac", 29, 16),
-         Link("left_common_iliac", -107, 32), Link("left_subclavian", 275, 70)), absence=1.0),
-    "left_accessory_renal": Prior(3.0, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
-        (Link("left_renal", 8, 30, False, 0.6),), needs="left_renal", least_mm=20),
-    "right_accessory_renal": Prior(3.0, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
-        (Link("right_renal", 8, 30, False, 0.6),), needs="right_renal", least_mm=20),
-    "ima": Prior(3.5, 0.2, _DOWN, (-0.4, 0.85, -0.3), (-0.35, 0.25, -0.9), 25,
+        (Link("left_renal", -1, 9, False), Link("sma", 12, 13, False), Link("coeliac", 34, 14),
+         Link("left_common_iliac", -107, 32), Link("left_subclavian", 295, 70)), absence=1.0),
+    "left_accessory_renal": Prior(3.7, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
+        (Link("left_renal", 12, 26, False, 0.65),), needs="left_renal", least_mm=20),
+    "right_accessory_renal": Prior(3.7, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
+        (Link("right_renal", 12, 26, False, 0.65),), needs="right_renal", least_mm=20),
+    "ima": Prior(3.5, 0.24, _DOWN, (-0.4, 0.8, -0.35), (-0.25, 0.15, -0.95), 25,
         (Link("left_common_iliac", -42, 16), Link("sma", 80, 25), Link("left_renal", 65, 25))),
 }
 # fmt: on
+
+# The left carotid leaves the arch, or else forks early from the innominate, as in a bovine arch. These are the log odds
+# against a reading that has it twice, or nowhere.
+CAROTID_ODDS = 2.5
 
 # The arch, from the ascending aorta to the descending at the same height, and how high the ascending aorta rises
 # at most, with its spread as a share of that.
@@ -143,6 +148,3 @@ STRAY_DENSITY = 0.15
 TAPER, TAPER_SPREAD = 0.75, 0.08
 # The log odds of a trunk that takes in all of the tree's bulkiest path, against one that takes in none.
 BULK_ODDS = 3.0
-# No branch keeps this share of the trunk's radius, or this width, for long. Each radius of such length costs this.
-TRUNK_LIKE_SHARE, WIDEST_BRANCH_MM = 0.9, 22.0
-WIDE_ARM_COST = 0.5

@@ -77,7 +77,7 @@ class Rooted:
             numbers=order,
             points=skeleton.points[order],
             radii=skeleton.radii[order],
-            calibres=skeleton.calibres[order],
+            calibres=np.where(skeleton.calibres > 0, skeleton.calibres, skeleton.radii)[order],
             is_tube=skeleton.is_tube[order],
             parents=np.append(-1, places[parents[order[1:]]]),
             stops=here + sizes[order],

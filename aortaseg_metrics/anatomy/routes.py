@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .plausibility import NAMES, Readings, readings_of
 from .rooted import AORTA_RADIUS_MM, Nodes, Rooted, Skeleton, bulk_of
 
 # The trunk may end at a fork whose thinner way has this share of the other's radius, taken over this many radii.
-_TWIN_SHARE = 0.4
+_TWIN_SHARE = 0.3
 _TWIN_RADII = 8.0
 # Before a narrowing, the trunk ends at the last node with this share of its radius.
 _FULL_SHARE = 0.85
@@ -38,6 +38,7 @@ class Reading:
     division: Division
     is_reversed: bool
     names: dict[int, str]
+    odds: float
 
 
 def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, heights: Floats | None) -> Reading | None:
@@ -79,7 +80,10 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
     best = tried[ends]
     row = int(best.scores.argmax())
     names = _sure_names(best, row, list(tried.values())) if trust and not best.is_turned[row] else {}
-    return Reading(best.division, bool(best.is_reversed[row]), names)
+    # An arm in doubt is a vessel only where the reading has a name for it.
+    kept = [index for index, arm in enumerate(best.division.arms) if not arm.doubt or index in best.arms[row]]
+    division = replace(best.division, arms=[best.division.arms[index] for index in kept])
+    return Reading(division, bool(best.is_reversed[row]), {kept.index(arm): name for arm, name in names.items()}, best.best_score)
 
 
 def _sure_names(best: Readings, row: int, tried: list[Readings]) -> dict[int, str]:
@@ -109,10 +113,6 @@ def _leftover_cost(division: Division) -> float:
     trunk, strays = division.trunk, division.strays
     tree = trunk.tree
     cost = bulk_of(tree.steps(strays), tree.radii[strays]).sum() / np.median(trunk.gauges) ** 4
-    for arm in division.arms:
-        stem, gauge = np.r_[tree.onward(arm.first)], trunk.gauges[arm.origin]
-        is_wide = tree.radii[stem] >= min(priors.TRUNK_LIKE_SHARE * gauge, priors.WIDEST_BRANCH_MM / 2)
-        cost += priors.WIDE_ARM_COST * (tree.steps(stem) @ is_wide) / gauge
     return float(cost)
 
 

@@ -75,7 +75,7 @@ def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
     if reading is None or len(reading.division.arms) > MOST_ARMS:
         return nothing
     parts = territories_of(posed, known, lumen, skeleton, reading.division)
-    is_aorta = _is_aorta(reading.division, parts, posed, float(lumen.voxel_mm.prod()))
+    is_aorta = reading.odds > 20 or _is_aorta(reading.division, parts, posed, float(lumen.voxel_mm.prod()))
     if not is_aorta and not known:
         return nothing
 
