@@ -76,7 +76,7 @@ class Graph:
 
     def steps_mm(self, paths: Paths) -> Floats:
         """The distance from each node to its parent, and 0 where it has none."""
-        return np.where(paths.parents >= 0, norms(self.points - self.points[paths.parents]), 0.0)
+        return np.where(paths.parents >= 0, norms(self.points - self.points.take(paths.parents, axis=0)), 0.0)
 
     def pieces(self) -> Indices:
         """The connected piece of each node, counted from 0."""

@@ -83,7 +83,8 @@ def lattice_depths(mask: Mask, part: Mask, spacing: Spacing) -> Floats:
 
 def to_faces(voxels: Indices, shape: Shape, voxel_mm: Floats) -> Floats:
     """The distance from each voxel to the nearest one outside the image."""
-    distances: Floats = (np.minimum(voxels + 1, shape - voxels) * voxel_mm).min(axis=1)
+    by_axis = [np.minimum(at + 1, size - at) * step for at, size, step in zip(voxels.T, shape, voxel_mm, strict=True)]
+    distances: Floats = np.minimum(np.minimum(by_axis[0], by_axis[1]), by_axis[2])
     return distances
 
 
@@ -114,13 +115,22 @@ def pooled(mask: Mask, voxel_mm: Floats, most: int) -> tuple[Integers, Indices]:
     block = block_for(mask.count, voxel_mm, most // 2)
     if block.prod() == 1:
         return block, mask.voxels()
-    runs, voxels = mask.runs(), np.empty((most, 3), dtype=np.int32)
-    while True:
-        table = np.full((*(-(-np.array(mask.shape[1:]) // block[1:])), 4), -1, dtype=np.int32)
-        if (count := _pool(runs, block, table, voxels)) <= most:
-            return block, voxels[:count]
+    voxels = np.empty((most, 3), dtype=np.int32)
+    while (count := _pool_layers(mask, block, voxels)) > most:
         # Scattered voxels leave their blocks nearly empty.
         block = block_for(int(2 * block.prod()), voxel_mm, 1)
+    return block, voxels[:count]
+
+
+def _pool_layers(mask: Mask, block: Integers, voxels: Indices) -> int:
+    """Fill `voxels` and count them, or stop one past their end. The runs of noise are decoded a slab at a time."""
+    table = np.full((*(-(-np.array(mask.shape[1:]) // block[1:])), 4), -1, dtype=np.int32)
+    planes, count = int(-(-mask.slabs()[0].stop // block[0]) * block[0]), 0
+    for start in range(0, mask.shape[0], planes):
+        count += _pool(mask.planes(start, start + planes).runs(), block, table, voxels[count:])
+        if count > len(voxels):
+            break
+    return count
 
 
 def inside_balls(mask: Mask, voxel_mm: Floats, centres_mm: Floats, radii_mm: Floats) -> Mask:
@@ -184,20 +194,24 @@ def _mark_balls(
 @kernel
 def _pool(runs: Indices, block: Integers, table: Indices, voxels: Indices) -> int:
     """`table` holds, for one layer of blocks, the best voxel so far and how far off centre it is."""
-    count = 0
+    count, planes, rows, columns = 0, block[0], block[1], block[2]
+    # Which cells of each line of the table are in use.
+    starts, stops = np.zeros(len(table), np.int64), np.zeros(len(table), np.int64)
     for run in range(len(runs)):
         plane, row, first, last = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3] - 1
-        aside = abs(plane % block[0] - block[0] // 2) + abs(row % block[1] - block[1] // 2)
-        for cell in range(first // block[2], last // block[2] + 1):
-            centre = cell * block[2] + block[2] // 2
+        aside = abs(plane % planes - planes // 2) + abs(row % rows - rows // 2)
+        line, start, stop = row // rows, first // columns, last // columns + 1
+        starts[line], stops[line] = min(starts[line], start) if stops[line] else start, max(stops[line], stop)
+        for cell in range(start, stop):
+            centre = cell * columns + columns // 2
             column = min(max(centre, first), last)
-            best = table[row // block[1], cell]
-            if best[3] < 0 or aside + abs(column - centre) < best[3]:
-                best[0], best[1], best[2], best[3] = plane, row, column, aside + abs(column - centre)
-        if run + 1 < len(runs) and runs[run + 1, 0] // block[0] == plane // block[0]:
+            if table[line, cell, 3] < 0 or aside + abs(column - centre) < table[line, cell, 3]:
+                table[line, cell, 0], table[line, cell, 1], table[line, cell, 2] = plane, row, column
+                table[line, cell, 3] = aside + abs(column - centre)
+        if run + 1 < len(runs) and runs[run + 1, 0] // planes == plane // planes:
             continue
-        for line in range(table.shape[0]):
-            for cell in range(table.shape[1]):
+        for line in range(len(table)):
+            for cell in range(starts[line], stops[line]):
                 if table[line, cell, 3] >= 0:
                     if count == len(voxels):
                         return count + 1
@@ -205,4 +219,5 @@ def _pool(runs: Indices, block: Integers, table: Indices, voxels: Indices) -> in
                         voxels[count, axis] = table[line, cell, axis]
                     table[line, cell, 3] = -1
                     count += 1
+            stops[line] = 0
     return count
