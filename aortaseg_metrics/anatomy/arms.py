@@ -123,7 +123,7 @@ def _radius_of(trunk: Trunk, first: int) -> float:
     tree, tip = trunk.tree, trunk.tree.tips[first]
     near = slice(first, tree.node_after(first, _CALIBRE_MM * trunk.scale) + 1)
     # At a cut end the path runs out to the rim, where no radius is the vessel's.
-    count = np.count_nonzero(2 * tree.radii[near] < tree.along[tip] - tree.along[near] + tree.radii[tip])
+    count = np.count_nonzero(2 * (tree.radii[near] - tree.radii[tip]) <= tree.along[tip] - tree.along[near] - 1e-6)
     calibres = np.sort(tree.calibres[near][: max(count, 1)])
     return float(calibres[len(calibres) // 5 : len(calibres) * 7 // 10 + 1].mean())
 

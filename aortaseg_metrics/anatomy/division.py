@@ -58,7 +58,7 @@ class Division:
             foot = tree.path_to(arm.first)[:-1]
             is_own = ((foot[:, None] <= tips) & (tips < tree.stops[foot, None])).sum(axis=1) == 1
             is_own &= ~np.isin(foot, self.trunk.path) & (tree.radii[foot] <= _FOOT_RADII * arm.radius)
-            is_own &= tree.along[arm.first] - tree.along[foot] <= 2 * _FOOT_RADII * arm.radius
+            is_own &= tree.along[arm.first] - tree.along[foot] <= 1.5 * _FOOT_RADII * arm.radius
             first = foot[-count] if (count := int(is_own[::-1].argmin())) else arm.first
             for node in (first, *arm.sequels):
                 owners[node : tree.stops[node]] = index
@@ -68,7 +68,8 @@ class Division:
         twigs = twigs[(owners[tree.parents[twigs]] >= 0) & (lengths <= _TWIG_RADII * tree.radii[tree.parents[twigs]])]
         in_twig = tree.beyond_any(twigs[~((twigs[:, None] <= tips) & (tips < tree.stops[twigs, None])).any(axis=1)])
         stems = np.flatnonzero((owners >= 0) & ~in_twig)
-        owners[in_twig] = owners[stems[nearest_balls(tree.points[in_twig], tree.points[stems], tree.radii[stems])[0]]]
+        nearest, heights = nearest_balls(tree.points[in_twig], tree.points[stems], tree.radii[stems])
+        owners[in_twig] = np.where(heights <= tree.radii[in_twig], owners[stems[nearest]], owners[in_twig])
         return owners
 
 
@@ -101,7 +102,10 @@ def division_along(tree: Rooted, path: Nodes, heights: Floats | None = None) -> 
     trunk = Trunk(tree, path, along, np.minimum(gauges, _WIDEST_GAUGE_MM), scale, places, heights)
     outside = tree.beyond_any(np.flatnonzero((heights > 0) & ~on_path))
     firsts = np.flatnonzero(outside & ~outside[tree.parents]).tolist()
-    arms = sorted(without_passers(trunk, [arm for first in firsts for arm in arms_from(trunk, first, trunk.gap_at(first))]), key=lambda arm: arm.doubt)
+    arms = sorted(
+        without_passers(trunk, [arm for first in firsts for arm in arms_from(trunk, first, trunk.gap_at(first))]),
+        key=lambda arm: arm.doubt,
+    )
     in_arms = tree.beyond_any([node for arm in arms if not arm.doubt for node in (arm.first, *arm.sequels)])
     return Division(trunk, np.flatnonzero(is_wall), arms, np.flatnonzero(outside & ~in_arms))
 

@@ -11,7 +11,6 @@ import numpy as np
 from .arms import LEAST_REACH_MM, Arm, Trunk
 from .contacts import AHEAD_COSINE, LIKE_SHARE, PASSING_COSINE
 from .graph import Floats, units
-from .pose import nearest_balls
 from .rooted import Nodes, Rooted
 
 # A vessel that passes by lies against the trunk for at most this many of its radii.
@@ -58,7 +57,11 @@ def without_passers(trunk: Trunk, arms: list[Arm]) -> list[Arm]:
         if heads[part] == part:
             heads[heads == part] = heads[own]
     return [
-        replace(arm, doubt=min(arms[part].doubt for part in np.flatnonzero(heads == index)), sequels=tuple(firsts[(heads == index) & (firsts != arm.first)].tolist()))
+        replace(
+            arm,
+            doubt=min(arms[part].doubt for part in np.flatnonzero(heads == index)),
+            sequels=tuple(firsts[(heads == index) & (firsts != arm.first)].tolist()),
+        )
         for index, arm in enumerate(arms)
         if heads[index] == index
     ]
@@ -71,16 +74,20 @@ def _doubles(tree: Rooted, arms: list[Arm]) -> list[tuple[int, int]]:
 
 
 def _are_one(tree: Rooted, arm: Arm, part: Arm) -> bool:
+    """Whether the lesser arm runs in the other's oval lumen, behind its flap, or along its edge and no further."""
     if math.dist(tree.points[arm.first], tree.points[part.first]) > 2 * (arm.radius + part.radius):
         return False
-    stem, start = tree.onward(arm.first), slice(part.first, tree.node_after(part.first, _CONTACT_RADII * part.radius) + 1)
-    apart = np.linalg.norm(tree.points[start, None] - tree.points[stem], axis=2)
-    is_oval = np.median((apart / np.add.outer(tree.radii[start], tree.radii[stem])).min(axis=1)) <= _DOUBLE_SHARE
-    return bool(is_oval or _is_lumen_of(tree, arm, part) or _is_lumen_of(tree, part, arm))
-
-
-def _is_lumen_of(tree: Rooted, arm: Arm, lumen: Arm) -> bool:
-    """Whether an arm is the false lumen of another: no round tube, and for most of its way behind a thin flap."""
-    own, whole = tree.onward(lumen.first), slice(arm.first, tree.stops[arm.first])
-    heights = nearest_balls(tree.points[own], tree.points[whole], tree.radii[whole])[1]
-    return bool(lumen.length >= 55 and np.mean(tree.is_tube[own]) < 0.6 and np.median(heights - tree.radii[own]) <= 3)
+    own, stem = slice(part.first, tree.node_after(part.first, _CONTACT_RADII * part.radius) + 1), tree.onward(arm.first)
+    apart = np.linalg.norm(tree.points[own, None] - tree.points[stem], axis=2)
+    widths = np.add.outer(tree.radii[own], tree.radii[stem])
+    if np.median((apart / widths).min(axis=1)) <= _DOUBLE_SHARE:
+        return True
+    is_long = own.stop <= tree.tips[part.first]
+    is_flat = (
+        min(
+            tree.is_tube[own].mean(),
+            tree.is_tube[arm.first : tree.node_after(arm.first, _CONTACT_RADII * arm.radius) + 1].mean(),
+        )
+        < 0.34
+    )
+    return bool((apart - widths).min(axis=1).max() <= 3 and (is_flat if is_long else 4 * part.length < arm.length))

@@ -101,7 +101,9 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
     places = np.stack((places, trunk.along[-1] / trunk.scale - places))
     aims = np.array([*(arm.aim for arm in arms), np.zeros(3)])
     forks_early = np.array([*(arm.forks_early for arm in arms), None], dtype=np.float64)
-    links = _Links(trunk.along[-1] / trunk.scale, np.log(np.append(radii, 1.0)))
+    links = _Links(
+        trunk.along[-1] / trunk.scale, np.log(np.append(radii, 1.0)), np.log([*(arm.length for arm in arms), 1.0])
+    )
 
     poses = np.flatnonzero(ceilings >= to_beat - _HOPELESS)
     scores, chosen = scores[poses], np.empty((len(poses), 0), dtype=np.intp)
@@ -126,7 +128,7 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
                 lacking = links.is_lacking(others, picks, places[ways, picks] - link.distance_mm)
                 scores -= PRIORS[link.other].absence * lacking
         if NAMES[step] == "left_common_carotid":
-            scores -= priors.CAROTID_ODDS * (forks_early[chosen[:, NAMES.index("innominate")]] == (picks >= 0))
+            scores -= priors.FORK_ODDS * (forks_early[chosen[:, NAMES.index("innominate")]] == (picks >= 0))
         is_linked = (chosen[:, [NAMES.index(link.other) for link in prior.links]] >= 0).any(axis=1)
         scores += priors.LINK_ODDS * (is_linked & (picks >= 0))
         chosen = np.column_stack((chosen, picks))
@@ -148,6 +150,7 @@ class _Links:
 
     length: float
     log_radii: Floats
+    log_lengths: Floats
 
     def cost(self, link: Link, own: Nodes, other: Nodes, own_places: Floats, other_places: Floats) -> Floats:
         distances = own_places - other_places
@@ -155,9 +158,14 @@ class _Links:
         if link.is_ordered:
             cost += _DISORDER * (distances * np.sign(link.distance_mm) < -_PLACE_ERROR_MM)
         if link.width:
-            cost += misfit(
-                (self.log_radii[own] - self.log_radii[other] - np.log(link.width)) / priors.LINKED_WIDTH_SPREAD
-            ) - 0.5
+            cost += (
+                misfit((self.log_radii[own] - self.log_radii[other] - np.log(link.width)) / priors.LINKED_WIDTH_SPREAD)
+                - 0.5
+            )
+        if link.length:
+            cost -= _side_evidence(
+                self.log_lengths[own] - self.log_lengths[other], np.log(link.length), priors.LENGTH_SPREAD
+            )
         # A usual fit costs a half, and should not count against naming both.
         return np.where((own >= 0) & (other >= 0), cost - 0.5, 0.0)
 
@@ -195,8 +203,11 @@ def _gains(division: Division, frames: Floats, way: int, widths: Floats) -> Floa
             column("aim_degrees"),
         )
     )
+    gains -= priors.FORK_ODDS * np.outer(np.isin(NAMES, ILIACS), [bool(arm.forks_early) for arm in arms])
     to_end = trunk.along[-1] - places if way > 0 else places
-    possible = (lengths >= column("least_mm")) & (~np.isin(NAMES, ILIACS)[:, None] | (to_end <= reach))
+    possible = (lengths * [not arm.doubt for arm in arms] >= column("least_mm")) & (
+        ~np.isin(NAMES, ILIACS)[:, None] | (to_end <= reach)
+    )
     return np.where(possible, gains, -np.inf)
 
 
@@ -236,12 +247,15 @@ def _side_scores(division: Division, frames: Floats, way: int) -> Floats:
     end, length = trunk.along[::way][-1], min(trunk.along[-1], priors.LEAN_MM * trunk.scale)
     above, below = _points_at(trunk, np.array([end - way * length, end]))
     scores = _side_evidence(frames[:, 0] @ units(above - below), priors.LEAN, priors.LEAN_SPREAD)
-    iliacs = [
-        arm.first
-        for arm in division.arms
-        if abs(trunk.along[arm.origin] - end) <= trunk.gauges[arm.origin] and arm.length >= priors.GROIN_MM
-    ]
-    if len(iliacs) == len(ILIACS):
+    at_end = [arm for arm in division.arms if abs(trunk.along[arm.origin] - end) <= trunk.gauges[arm.origin]]
+    iliacs = [arm.first for arm in at_end if arm.length >= priors.CROSSING_MM * trunk.scale]
+    if len(iliacs) != len(ILIACS):
+        return scores
+    one, other = tree.points[[tree.node_after(first, priors.CROSSING_MM * trunk.scale) for first in iliacs]]
+    rightwards, forwards, _ = (frames @ (one - other)).T
+    angles = np.degrees(np.arctan2(forwards * np.sign(rightwards), np.abs(rightwards)))
+    scores += _side_evidence(angles, priors.CROSSING_DEGREES, priors.CROSSING_SPREAD_DEGREES)
+    if sum(arm.length >= priors.GROIN_MM for arm in at_end) == len(ILIACS):
         groins = (tree.points[tree.tips[iliacs]] - below) @ frames.transpose(0, 2, 1)
         # Only ends that one slice has cut lie alike on both sides.
         is_level = np.abs(units(groins[:, 0] - groins[:, 1])[:, 2]) <= _LEVEL_SINE

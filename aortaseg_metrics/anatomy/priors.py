@@ -21,6 +21,7 @@ class Link(NamedTuple):
         is_ordered: whether it is never on the other side of it.
         width: its radius over the other's, where that tells them apart.
         apart: the direction in which it diverges from the other.
+        length: its length over the other's, where that tells left from right.
     """
 
     other: str
@@ -29,6 +30,7 @@ class Link(NamedTuple):
     is_ordered: bool = True
     width: float | None = None
     apart: Direction | None = None
+    length: float | None = None
 
 
 class Prior(NamedTuple):
@@ -67,6 +69,7 @@ SIDE_DEGREES = 28.0
 APART_DEGREES = 18.0
 WIDTH_SPREAD = 0.38
 LINKED_WIDTH_SPREAD = 0.19
+LENGTH_SPREAD = 0.16
 
 # The log odds that a vessel gains from lying in its usual place relative to another.
 LINK_ODDS = 2.5
@@ -110,7 +113,7 @@ PRIORS: dict[str, Prior] = {
         (Link("sma", 14, 13, False), Link("coeliac", 35, 14), Link("left_common_iliac", -105, 32),
          Link("left_subclavian", 295, 70)), absence=1.0),
     "right_renal": Prior(4.5, 0.26, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.2, -0.3), 25,
-        (Link("left_renal", -1, 9, False), Link("sma", 12, 13, False), Link("coeliac", 34, 14),
+        (Link("left_renal", -1, 9, False, length=1.25), Link("sma", 12, 13, False), Link("coeliac", 34, 14),
          Link("left_common_iliac", -107, 32), Link("left_subclavian", 295, 70)), absence=1.0),
     "left_accessory_renal": Prior(3.7, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
         (Link("left_renal", 12, 26, False, 0.65),), needs="left_renal", least_mm=20),
@@ -122,8 +125,8 @@ PRIORS: dict[str, Prior] = {
 # fmt: on
 
 # The left carotid leaves the arch, or else forks early from the innominate, as in a bovine arch. These are the log odds
-# against a reading that has it twice, or nowhere.
-CAROTID_ODDS = 2.5
+# against a reading that has it twice or nowhere, and against a common iliac that forks early.
+FORK_ODDS = 2.5
 
 # The arch, from the ascending aorta to the descending at the same height, and how high the ascending aorta rises
 # at most, with its spread as a share of that.
@@ -141,6 +144,9 @@ END_OFFSET_MM, END_OFFSET_SPREAD_MM = -6.5, 5.0
 GROIN_MM = 140.0
 LEAN_MM = 200.0
 LEAN, LEAN_SPREAD = -0.04, 0.03
+# This far along, the right iliac crosses the veins, and so lies in front of the left one by this angle.
+CROSSING_MM = 25.0
+CROSSING_DEGREES, CROSSING_SPREAD_DEGREES = 13.0, 7.0
 # A tortuous aorta or a patient askew gives any value, this share as often as the usual one.
 STRAY_DENSITY = 0.15
 

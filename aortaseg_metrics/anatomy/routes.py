@@ -83,7 +83,9 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
     # An arm in doubt is a vessel only where the reading has a name for it.
     kept = [index for index, arm in enumerate(best.division.arms) if not arm.doubt or index in best.arms[row]]
     division = replace(best.division, arms=[best.division.arms[index] for index in kept])
-    return Reading(division, bool(best.is_reversed[row]), {kept.index(arm): name for arm, name in names.items()}, best.best_score)
+    return Reading(
+        division, bool(best.is_reversed[row]), {kept.index(arm): name for arm, name in names.items()}, best.best_score
+    )
 
 
 def _sure_names(best: Readings, row: int, tried: list[Readings]) -> dict[int, str]:

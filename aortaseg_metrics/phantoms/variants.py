@@ -7,7 +7,10 @@ import numpy as np
 from aortaseg_metrics.phantoms.canvas import Floats
 from aortaseg_metrics.phantoms.courses import Branches, Courses, IliacPlan, make_vessel, unit
 from aortaseg_metrics.phantoms.numbering import VESSEL_LABELS
-from aortaseg_metrics.phantoms.tubes import Tube, arc_lengths
+from aortaseg_metrics.phantoms.tubes import THINNEST_RADIUS_MM, Tube, arc_lengths
+
+# An accessory renal artery has at most this share of the main one's radius.
+_WIDEST_ACCESSORY_SHARE = 0.72
 
 
 def _at(tube: Tube, shares: Floats) -> Floats:
@@ -67,7 +70,11 @@ def with_accessory_renals(rng: np.random.Generator, body: Courses) -> Branches:
         # Beside an aneurysm it must first get clear of the sac.
         pole[0] += outward[0] * max(body.trunk.radii[index] - 10 * body.size, 0)
         knots = [start, wall, (wall + pole) / 2 + outward * 3 * body.branch_scale, pole]
-        radius = main.radii[0] / body.size * rng.uniform(0.55, 0.72)
+        radius = main.radii[0] / body.size * rng.uniform(0.55, _WIDEST_ACCESSORY_SHARE)
+        # A child's would else be as wide as each other, since no vessel is drawn thinner than the least radius.
+        branches[f"{side}_renal"] = (
+            replace(main, radii=np.maximum(main.radii, THINNEST_RADIUS_MM / _WIDEST_ACCESSORY_SHARE)),
+        )
         branches[name] = (make_vessel(body, knots, radius, VESSEL_LABELS[name][0]),)
     return branches
 
