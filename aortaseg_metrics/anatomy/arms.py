@@ -21,13 +21,11 @@ _SAC_SHARE = 0.7
 # with its reach and with how much more of it is a tube than its waist is wide. They fall at an end of the trunk, most
 # for what points straight on, as do the horns that a label leaves where it stops at a fork.
 _STUB_ODDS, _ODDS_PER_MM, _TUBE_ODDS = -3.1, 0.73, 11.0
-_RIM_ODDS, _HORN_ODDS = -1.0, -11.5
+_RIM_ODDS, _HORN_ODDS = -3.0, -11.0
 # What is no vessel by its shape still is one if it fits a name by these log odds more than its shape lacks.
 _DOUBT, _MOST_DOUBT = 3.0, 7.5
 # Radii are uncertain by this much.
 RADIUS_ERROR_MM = 1.0
-# What is thinner than this share of a stem is a twig of it.
-_TWIG_SHARE = 0.35
 # The stem of a bovine arch is shorter than this, and an innominate longer.
 _EARLY_MM = 18.0
 # A vessel's radius is taken over this length in an adult, and its direction over this.
@@ -104,7 +102,6 @@ def arms_from(trunk: Trunk, first: int, gap: float) -> list[Arm]:
         is_own = bool(doubt) or _stands_on_wall(trunk, stem, fork, gap)
         if is_own or tree.parents[fork] < early:
             limbs = [arm for arm in arms_from(trunk, fork, gap) if not arm.doubt]
-            limbs = [arm for arm in limbs if doubt or arm.radius >= _TWIG_SHARE * radius]
             if limbs and is_own:
                 arms, opening = arms + limbs, max(opening, int(tree.parents[fork]))
             elif limbs:

@@ -15,9 +15,8 @@ from .rooted import AORTA_RADIUS_MM, Nodes, Rooted
 # An adult's aorta has this median radius and this length. The priors shrink for one that is both thinner and shorter.
 _ADULT_CALIBRE_MM = 10.0
 _ADULT_LENGTH_MM = 530.0
-# The trunk's usual radius is taken over this many radii each way, which spans an aneurysm, and is at most this.
+# The trunk's usual radius is taken over this many radii each way, which spans an aneurysm.
 _GAUGE_RADII = 5.0
-_WIDEST_GAUGE_MM = 15.5
 # Balls this share of the radius off the axis fill an oval trunk, yet hardly bulge into a branch.
 _OFF_AXIS = 0.6
 # A false lumen is this wide and follows the trunk this closely for this long. A mesenteric artery is thinner, and the
@@ -38,13 +37,11 @@ class Division:
 
     Attributes:
         wall: the nodes whose balls make up the trunk.
-        strays: the nodes that lie neither within the wall nor in an arm.
     """
 
     trunk: Trunk
     wall: Nodes
     arms: list[Arm]
-    strays: Nodes
 
     def owners(self) -> Nodes:
         """The arm of each node, and -1 for the trunk."""
@@ -99,15 +96,14 @@ def division_along(tree: Rooted, path: Nodes, heights: Floats | None = None) -> 
         heights[aside] = np.minimum(above[aside], to_more)
 
     scale = min(max(calibre / _ADULT_CALIBRE_MM, along[-1] / _ADULT_LENGTH_MM), 1.0)
-    trunk = Trunk(tree, path, along, np.minimum(gauges, _WIDEST_GAUGE_MM), scale, places, heights)
+    trunk = Trunk(tree, path, along, gauges, scale, places, heights)
     outside = tree.beyond_any(np.flatnonzero((heights > 0) & ~on_path))
     firsts = np.flatnonzero(outside & ~outside[tree.parents]).tolist()
     arms = sorted(
         without_passers(trunk, [arm for first in firsts for arm in arms_from(trunk, first, trunk.gap_at(first))]),
         key=lambda arm: arm.doubt,
     )
-    in_arms = tree.beyond_any([node for arm in arms if not arm.doubt for node in (arm.first, *arm.sequels)])
-    return Division(trunk, np.flatnonzero(is_wall), arms, np.flatnonzero(outside & ~in_arms))
+    return Division(trunk, np.flatnonzero(is_wall), arms)
 
 
 def _false_lumens(tree: Rooted, heights: Floats, along: Floats, on_path: Flags) -> Flags:

@@ -154,3 +154,5 @@ STRAY_DENSITY = 0.15
 TAPER, TAPER_SPREAD = 0.75, 0.08
 # The log odds of a trunk that takes in all of the tree's bulkiest path, against one that takes in none.
 BULK_ODDS = 3.0
+# No branch keeps this share of the trunk's radius for long. Each radius of such length costs these log odds.
+TRUNK_LIKE_SHARE, WIDE_ARM_COST = 0.9, 0.7

@@ -59,7 +59,7 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
     tubes = np.flatnonzero(tree.is_tube)
     if heights is None and whole_bulk < _LEAST_SPINE_SHARE * bulk_of(tree.steps(tubes), tree.radii[tubes]).sum():
         return None
-    anchor = int(tree.numbers[_widest_end(tree, None if heights is None else heights[tree.numbers])])
+    anchor = int(tree.numbers[0])
 
     tried: dict[frozenset[int], Readings] = {}
     anchors: list[int] = []
@@ -74,7 +74,7 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
             if (ends := frozenset((anchor, int(tree.numbers[paths[index][-1]])))) not in tried:
                 division = division_along(tree, paths[index], above)
                 to_beat = max((readings.best_score for readings in tried.values()), default=-np.inf)
-                tried[ends] = readings_of(division, shapes[index] - _leftover_cost(division), to_ras, trust, to_beat)
+                tried[ends] = readings_of(division, shapes[index] - _wide_arms_cost(division), to_ras, trust, to_beat)
         ends = max(tried, key=lambda each: tried[each].best_score)
         anchor = min(ends - set(anchors), default=anchor)
     best = tried[ends]
@@ -110,12 +110,12 @@ def _shape_score(tree: Rooted, path: Nodes, whole_bulk: float) -> float:
     return float(priors.BULK_ODDS * bulk_of(tree.steps(path), tree.radii[path]).sum() / whole_bulk - cost)
 
 
-def _leftover_cost(division: Division) -> float:
-    """What is as wide as the trunk should be trunk, and neither an arm nor a bulge."""
-    trunk, strays = division.trunk, division.strays
-    tree = trunk.tree
-    cost = bulk_of(tree.steps(strays), tree.radii[strays]).sum() / np.median(trunk.gauges) ** 4
-    return float(cost)
+def _wide_arms_cost(division: Division) -> float:
+    """What is as wide as the trunk should be trunk."""
+    tree, calibre = division.trunk.tree, float(np.median(division.trunk.gauges))
+    stems = np.array([node for arm in division.arms if not arm.doubt for node in np.r_[tree.onward(arm.first)]], np.intp)
+    is_wide = tree.radii[stems] >= priors.TRUNK_LIKE_SHARE * calibre
+    return float(priors.WIDE_ARM_COST * (tree.steps(stems) @ is_wide) / calibre)
 
 
 def _narrowing(tree: Rooted, path: Nodes) -> tuple[Floats, Floats]:
@@ -164,17 +164,6 @@ def _routes(tree: Rooted) -> tuple[list[Nodes], list[int]]:
             if lesser >= bulkier and len(starts) < _MOST_ROUTES:
                 starts.append(other)
     return [tree.path_to(int(tree.tips[start])) for start in starts], forks
-
-
-def _widest_end(tree: Rooted, heights: Floats | None) -> int:
-    """The likeliest place for the trunk's upper end."""
-    routes = _routes(tree)[0]
-    widths = {}
-    for route in (*routes, routes[0][::-1]):
-        end = _stops(tree, route, heights)[0]
-        last = route[np.abs(tree.along[route] - tree.along[end]) <= 2 * AORTA_RADIUS_MM]
-        widths[end] = float(np.median(tree.radii[last]))
-    return max(widths, key=widths.__getitem__)
 
 
 def _ends(tree: Rooted, heights: Floats | None) -> list[int]:

@@ -14,8 +14,6 @@ from .pose import inside_balls, nearest_balls
 from .rooted import Skeleton
 
 _TRUNK, _NO_ONE = -1, -2
-# An arm whose voxels would not fill a tube of its radius and this length is only a chip.
-_LEAST_LENGTH_MM = 2.5
 
 
 class Territories(NamedTuple):
@@ -51,7 +49,4 @@ def territories_of(mask: Mask, known: Mask | None, lumen: Lumen, skeleton: Skele
         lines = Mask.from_voxels(np.rint(tree.points[nodes] / voxel_mm).astype(np.int32), mask.shape)
         chips = components(in_arms - components(in_arms).touching(lines.dilated())).touching(body.dilated())
     arms = [in_arms.select(of_arms == arm) - chips for arm in range(len(division.arms))]
-    for index, arm in enumerate(division.arms):
-        if arms[index].count * voxel_mm.prod() < np.pi * arm.radius**2 * _LEAST_LENGTH_MM:
-            chips, arms[index] = chips if known else chips | arms[index], Mask.empty(mask.shape)
     return Territories(body, rest.select(owners == _TRUNK) | chips, arms)
