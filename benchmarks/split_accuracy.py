@@ -20,7 +20,7 @@ from aortaseg_metrics.anatomy.split import split_tree
 from . import split_cases as cases
 
 # The method was developed on seeds below this one.
-FIRST_SEED = 100_000
+FIRST_SEED = 200_000
 
 
 def report(title: str, verdicts: Iterable[tuple[object, cases.Verdict]], *, list_unnamed: bool = True) -> None:

@@ -13,8 +13,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from aortaseg_metrics.anatomy.split import Tree, split_tree
+from aortaseg_metrics.engine.components import components
 from aortaseg_metrics.engine.grid import Grid
 from aortaseg_metrics.engine.masks import Mask
+from aortaseg_metrics.engine.nearest import nearest_distances
 from aortaseg_metrics.phantoms import make_phantom
 
 Floats = NDArray[np.float64]
@@ -230,6 +232,23 @@ def cut(keep_top: bool, share: float) -> Callable[[PointedMask], PointedMask | N
     return crop
 
 
+def stubbed(reach_mm: float) -> Callable[[PointedMask], PointedMask]:
+    """Each branch but the iliacs is cut off this far from the trunk. Its point moves to the middle of what is left."""
+
+    def shorten(case: PointedMask) -> PointedMask:
+        tree, array, points = case.split(), case.array.copy(), case.points.copy()
+        for name, branch in tree.branches.items():
+            if "iliac" not in name:
+                near = branch.select(nearest_distances(branch, tree.trunk, tuple(case.spacing)) <= reach_mm)
+                stub = components(near).touching(tree.trunk.dilated())
+                array[tuple((branch - stub).voxels().T)] = False
+                own = branch.contains(np.rint(case.voxels).astype(np.int32))
+                points[own] = nib.affines.apply_affine(case.affine, stub.voxels().mean(axis=0))
+        return replace(case, array=array & ~tree.unassigned.to_array(), points=points)
+
+    return shorten
+
+
 VARIANTS: dict[str, Callable[[PointedMask], PointedMask | None]] = {
     "as stored": lambda case: case,
     "0.6 mm": resampled(0.6, 0.6, 0.6),
@@ -242,6 +261,8 @@ VARIANTS: dict[str, Callable[[PointedMask], PointedMask | None]] = {
     "other axis order": reordered,
     "chest": cut(True, 0.5),
     "abdomen": cut(False, 0.45),
+    "stubs of 14 mm": stubbed(14),
+    "stubs of 8 mm": stubbed(8),
 }
 WRONG_HEADERS = {
     "left and right swapped": misdeclared((-1, 0, 0), (0, 1, 0), (0, 0, 1)),

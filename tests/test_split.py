@@ -71,6 +71,8 @@ def test_real_masks_are_split_and_named_at_their_points(data, name):
         ("anatomy/coarctation", "tilted forwards"),
         ("anatomy/s0001", "tilted obliquely"),
         ("anatomy/dissection_lumens", "abdomen"),
+        ("anatomy/dissection_lumens", "tilted forwards"),
+        ("anatomy/atlas_abdomen", "0.8×0.8×2.5 mm"),
         ("anatomy/s0004", "chest"),
         ("trees/dissection", "0.6 mm"),
     ],
@@ -80,6 +82,21 @@ def test_changed_real_masks_are_split_and_named_too(data, name, variant):
     verdict = cases.judge_at_points(case, case.split())
     assert (verdict.faults, verdict.misnamed) == ([], [])
     assert len(verdict.unnamed) <= 1
+
+
+@pytest.mark.parametrize("name", ["anatomy/s0001", "anatomy/s0009", "pairs/ref/ct3mm", "anatomy/atlas_abdomen"])
+def test_an_abdomen_under_a_mirrored_header_gets_no_wrong_side(data, name):
+    case = cases.WRONG_HEADERS["left and right swapped"](cases.load_real(data, name))
+    verdict = cases.judge_at_points(case, case.split())
+    assert (verdict.faults, verdict.misnamed) == ([], [])
+
+
+@pytest.mark.parametrize("name", ["anatomy/coarctation", "anatomy/dissection_lumens"])
+def test_a_stub_of_the_innominate_is_known_by_its_place(data, name):
+    """It is hardly longer than it is wide. If it stayed trunk, the carotid would take its name."""
+    case = cases.stubbed(14)(cases.load_real(data, name))
+    verdict = cases.judge_at_points(case, case.split())
+    assert (verdict.faults, verdict.misnamed, verdict.unnamed) == ([], [], [])
 
 
 def test_short_stubs_at_a_cut_end_are_branches(data):
@@ -124,7 +141,7 @@ def test_the_root_and_cut_ends_of_a_real_trunk_are_no_branches(data, name):
     assert_splits_into(np.where(labels == 1, labels, 0), spacing, [])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [*range(6), 1012, 1034, 1141, 1196, 1221])
 def test_phantoms_are_split_and_named_one_to_one(seed):
     mask, grid, vessels = cases.phantom_case(seed, **cases.settings_of(seed))
     verdict = cases.judge_by_overlap(vessels, split_tree(mask, grid))
@@ -139,6 +156,7 @@ SHAPES = {
     "a dome": ([([(0, 100), (9, 100)], 8, 1)], 0),
     "a saccular aneurysm": ([([(17, 100), (17.1, 100)], 13, 1)], 0),
     "a small sac": ([([(12, 100), (12.1, 100)], 7, 1)], 0),
+    "a sac on a neck": ([([(0, 100), (16, 100)], 5, 1), ([(22, 100), (22.1, 100)], 10, 1)], 0),
     "a thin stub": ([([(0, 100), (16, 100)], 1.3, 2)], 1),
     "a stub of 7 mm": ([([(0, 100), (14, 100)], 3, 2)], 1),
     "a vessel that starts 3 mm away": ([([(16, 100), (50, 100)], 3, 2)], 1),
@@ -153,6 +171,10 @@ SHAPES = {
             ([(20, 100), (60, 100)], 3, 2),
         ],
         1,
+    ),
+    "a false lumen behind a thick flap": (
+        [([(0, 190), (16, 180), (21.5, 160), (21.5, 130), (21.5, 100), (21.5, 50)], 7, 1)],
+        0,
     ),
     "short iliacs": ([([(0, 0), (side * 12, -21)], 5.5, label) for side, label in ((1, 2), (-1, 3))], 2),
     "unequal iliacs": ([LEFT_ILIAC, ([(0, 0), (28, -50), (40, -110)], 3.5, 3)], 2),
@@ -204,6 +226,25 @@ def test_flips_and_axis_order_change_no_voxel(phantom, found, axes, flips):
 
     spacing = [phantom.spacing[axis] for axis in axes]
     assert np.array_equal(split_branches(turn(phantom.mask), spacing=spacing), turn(found))
+
+
+@pytest.mark.parametrize("flips", [(), (2,)])
+def test_a_bare_trunk_runs_from_its_root_without_a_header(phantom, flips):
+    labels = np.flip(phantom.labels, flips)
+    course = split_tree(as_mask(np.flip(phantom.trunk, flips)), Grid(labels.shape, phantom.spacing)).course
+    assert [labels[tuple(np.rint(course.voxels[end]).astype(int))] for end in (0, -1)] == [1, 17]
+
+
+def test_both_limbs_are_trunk_where_the_scan_misses_the_arch(phantom):
+    labels = phantom.labels[..., : np.argwhere(phantom.labels == 5)[:, 2].min() - 5]
+    found = split_branches(labels > 0, spacing=phantom.spacing)
+    assert (found[labels == 1] == 1).all()
+    assert found.max() - 1 == len(phantom.branches) - 3
+
+
+def test_no_branch_holds_chips_of_the_wall(data):
+    for name, branch in cases.load_real(data, "anatomy/s0009").split().branches.items():
+        assert ndimage.label(branch.to_array(), np.ones((3, 3, 3)))[1] == 1, name
 
 
 def test_padding_changes_no_voxel(phantom, found):

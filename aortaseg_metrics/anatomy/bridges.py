@@ -6,11 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .arms import RADIUS_ERROR_MM
 from .contacts import without_contacts
 from .graph import Floats, norms
 from .pose import nearest_balls
-from .rooted import AORTA_RADIUS_MM, Nodes, Skeleton, bulk_of, hang_from
+from .rooted import AORTA_RADIUS_MM, RADIUS_ERROR_MM, Nodes, Skeleton, bulk_of, hang_from
 
 # References often stop a branch short of the trunk, by up to this much or two voxels. A shorter piece is a speck.
 _GAP_MM = 5.0
@@ -28,7 +27,7 @@ _NECK_SHARE = 0.7
 
 def bridged(skeleton: Skeleton, voxel_mm: Floats) -> tuple[Skeleton, int]:
     """The skeleton with a bridge from a tip of each piece in reach, shortest first, and the root of the main piece."""
-    points, radii, pieces, parents = skeleton.points, skeleton.radii, skeleton.pieces.copy(), skeleton.parents.copy()
+    points, radii, pieces, parents = skeleton.points, skeleton.radii, skeleton.pieces.copy(), skeleton.parents
     steps = np.where(parents < 0, 2 * radii, norms(points - points[parents]))
     main = int(np.bincount(pieces, bulk_of(steps, radii)).argmax())
     gap_mm = max(_GAP_MM, 2 * voxel_mm.max()) + voxel_mm.min()

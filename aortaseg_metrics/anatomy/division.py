@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arms import Arm, Trunk, arms_from
-from .passers import without_passers
+from .arms import FUNNEL_RADII, Arm, arms_from
 from .graph import Flags, Floats, arc_lengths_of
+from .joining import joined
 from .pose import nearest_balls
 from .rooted import AORTA_RADIUS_MM, Nodes, Rooted
+from .trunk import Trunk
 
 # An adult's aorta has this median radius and this length. The priors shrink for one that is both thinner and shorter.
 _ADULT_CALIBRE_MM = 10.0
@@ -25,8 +26,8 @@ _THINNEST_LUMEN_MM = 10.0
 _THICKEST_FLAP_MM = 6.0
 _SHORTEST_LUMEN_MM = 55.0
 _STRETCH_MM = 5.0
-# The funnel at a vessel's opening is at most this many times as wide as the vessel, and no longer than it is wide.
-_FOOT_RADII = 2.0
+# The funnel at a vessel's opening is at most this many of its radii long.
+_FUNNEL_LENGTH_RADII = 3.0
 # A twig is no longer than this many radii of its vessel.
 _TWIG_RADII = 5.0
 
@@ -54,8 +55,8 @@ class Division:
             arm = self.arms[index]
             foot = tree.path_to(arm.first)[:-1]
             is_own = ((foot[:, None] <= tips) & (tips < tree.stops[foot, None])).sum(axis=1) == 1
-            is_own &= ~np.isin(foot, self.trunk.path) & (tree.radii[foot] <= _FOOT_RADII * arm.radius)
-            is_own &= tree.along[arm.first] - tree.along[foot] <= 1.5 * _FOOT_RADII * arm.radius
+            is_own &= ~np.isin(foot, self.trunk.path) & (tree.radii[foot] <= FUNNEL_RADII * arm.radius)
+            is_own &= tree.along[arm.first] - tree.along[foot] <= _FUNNEL_LENGTH_RADII * arm.radius
             first = foot[-count] if (count := int(is_own[::-1].argmin())) else arm.first
             for node in (first, *arm.sequels):
                 owners[node : tree.stops[node]] = index
@@ -99,10 +100,7 @@ def division_along(tree: Rooted, path: Nodes, heights: Floats | None = None) -> 
     trunk = Trunk(tree, path, along, gauges, scale, places, heights)
     outside = tree.beyond_any(np.flatnonzero((heights > 0) & ~on_path))
     firsts = np.flatnonzero(outside & ~outside[tree.parents]).tolist()
-    arms = sorted(
-        without_passers(trunk, [arm for first in firsts for arm in arms_from(trunk, first, trunk.gap_at(first))]),
-        key=lambda arm: arm.doubt,
-    )
+    arms = joined(trunk, [arm for first in firsts for arm in arms_from(trunk, first, trunk.gap_at(first))])
     return Division(trunk, np.flatnonzero(is_wall), arms)
 
 

@@ -14,7 +14,7 @@ from .graph import Flags, Floats, Graph, Indices, best_of_each
 from .pose import Integers, block_for, closed, depths_in, inside_balls, lattice_depths, pooled, sampled, to_faces
 
 # A dissection flap is up to about 3 mm thick.
-_FLAP_MM = 3.0
+FLAP_MM = 3.0
 # It spans at least an iliac artery, and filling it makes room for balls this many times as large, and half
 # a voxel more.
 _NARROWEST_FLAP_MM = 6.0
@@ -100,7 +100,7 @@ def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
     """
     voxel_mm = np.array(spacing)
     # Closing across thick slices would join what lies two slices apart.
-    steps = np.where(voxel_mm.round(1) > _FLAP_MM, 0, np.minimum(_FLAP_MM / 2 / voxel_mm + 0.5, _MOST_STEPS))
+    steps = np.where(voxel_mm.round(1) > FLAP_MM, 0, np.minimum(FLAP_MM / 2 / voxel_mm + 0.5, _MOST_STEPS))
     solid = closed(mask, steps.astype(np.int64))
     block = block_for(solid.count, voxel_mm, _FLAP_SAMPLES)
     gaps = sampled(solid - mask, block)
@@ -109,12 +109,12 @@ def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
     if not deep.any():
         return mask
     near = sampled(
-        inside_balls(solid, voxel_mm, gaps.voxels()[deep] * voxel_mm, _AROUND_RADII * depths[deep] + _FLAP_MM), block
+        inside_balls(solid, voxel_mm, gaps.voxels()[deep] * voxel_mm, _AROUND_RADII * depths[deep] + FLAP_MM), block
     )
     centres, radii = _middles(solid, near, block, spacing)
     lumens, widths = _middles(mask, near & mask, block, spacing)
     before = np.zeros(len(radii))
-    _widest_around(centres, _AROUND_RADII * radii + _FLAP_MM, lumens, widths, before)
+    _widest_around(centres, _AROUND_RADII * radii + FLAP_MM, lumens, widths, before)
     larger = (radii >= np.maximum(_FLAP_GAIN * before + voxel_mm.min() / 2, _NARROWEST_FLAP_MM / 2)) & (
         2 * before >= _THINNEST_LUMEN_MM
     )

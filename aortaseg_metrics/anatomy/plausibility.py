@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import priors
-from .arms import AIM_MM, Trunk
+from .arms import AIM_MM
 from .division import Division
 from .graph import Flags, Floats, units
 from .priors import ILIACS, PRIORS, Link
 from .rooted import Nodes
+from .trunk import Trunk
 
 NAMES = tuple(PRIORS)
 # Every order and direction of three axes. The first changes nothing.
@@ -28,8 +29,8 @@ _TURNS = np.array(
 _MIRROR = int(np.flatnonzero((np.diag([-1, 1, 1]) == _TURNS).all(axis=(1, 2)))[0])
 _TRUST_IN_SIDES = 3.5
 _DEGREES_OF_FREEDOM = 6.0
-# The cost of two vessels in the wrong order, by more than the error of a place.
-_DISORDER, _PLACE_ERROR_MM = 6.0, 2.0
+# What a usual measure costs. It is taken off a link's cost, where it would count against naming both vessels.
+_USUAL_MISFIT = 0.5
 # Readings that fall this far behind cannot change a name, and no more than so many are followed.
 _HOPELESS = 9.0
 _MOST_READINGS = 300
@@ -80,7 +81,9 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
     widths = radii / trunk.gauges[origins]
     nameless = np.square(np.maximum(widths - priors.NAMELESS_WIDTH, 0) / priors.NAMELESS_SPREAD) / 2
     doubts = np.array([arm.doubt for arm in arms])
-    nameless *= (doubts == 0) * np.clip([arm.length / (AIM_MM * trunk.scale) for arm in arms], 1, 3)
+    lengths = np.array([arm.length for arm in arms])
+    # An arm in doubt that gets no name is a bulge, at no cost.
+    nameless *= (doubts == 0) * np.clip(lengths / (AIM_MM * trunk.scale), 1, priors.NAMELESS_LENGTHS)
 
     # One row for each frame with the flow along the path, then one for each with the flow against it.
     scores = (
@@ -101,9 +104,7 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
     places = np.stack((places, trunk.along[-1] / trunk.scale - places))
     aims = np.array([*(arm.aim for arm in arms), np.zeros(3)])
     forks_early = np.array([*(arm.forks_early for arm in arms), None], dtype=np.float64)
-    links = _Links(
-        trunk.along[-1] / trunk.scale, np.log(np.append(radii, 1.0)), np.log([*(arm.length for arm in arms), 1.0])
-    )
+    links = _Links(trunk.along[-1] / trunk.scale, np.log(np.append(radii, 1.0)), np.log(np.append(lengths, 1.0)))
 
     poses = np.flatnonzero(ceilings >= to_beat - _HOPELESS)
     scores, chosen = scores[poses], np.empty((len(poses), 0), dtype=np.intp)
@@ -154,20 +155,14 @@ class _Links:
 
     def cost(self, link: Link, own: Nodes, other: Nodes, own_places: Floats, other_places: Floats) -> Floats:
         distances = own_places - other_places
-        cost = misfit((distances - link.distance_mm) / link.spread_mm)
-        if link.is_ordered:
-            cost += _DISORDER * (distances * np.sign(link.distance_mm) < -_PLACE_ERROR_MM)
+        cost = misfit((distances - link.distance_mm) / link.spread_mm) - _USUAL_MISFIT
         if link.width:
-            cost += (
-                misfit((self.log_radii[own] - self.log_radii[other] - np.log(link.width)) / priors.LINKED_WIDTH_SPREAD)
-                - 0.5
-            )
+            ratios = self.log_radii[own] - self.log_radii[other]
+            cost += misfit((ratios - np.log(link.width)) / priors.LINKED_WIDTH_SPREAD) - _USUAL_MISFIT
         if link.length:
-            cost -= _side_evidence(
-                self.log_lengths[own] - self.log_lengths[other], np.log(link.length), priors.LENGTH_SPREAD
-            )
-        # A usual fit costs a half, and should not count against naming both.
-        return np.where((own >= 0) & (other >= 0), cost - 0.5, 0.0)
+            ratios = self.log_lengths[own] - self.log_lengths[other]
+            cost -= _side_evidence(ratios, np.log(link.length), priors.LENGTH_SPREAD)
+        return np.where((own >= 0) & (other >= 0), cost, 0.0)
 
     def is_lacking(self, own: Nodes, other: Nodes, expected: Floats) -> NDArray[np.bool_]:
         return (own < 0) & (other >= 0) & (expected > 0) & (expected < self.length)

@@ -2,7 +2,7 @@
 
 Directions are (right, anterior, superior), and lengths an average adult's in mm. The widths and distances of the
 arch vessels, the places of the visceral arteries and how common each variant is are this project's settings, taken
-from the abstracts of anatomical studies. The spreads are wider than theirs, to allow for the error of measuring a mask.
+from the abstracts of anatomical studies. The other values, and the spreads, are set from the test masks.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ class Link(NamedTuple):
     Attributes:
         distance_mm: downstream of the other.
         spread_mm: the standard deviation of that.
-        is_ordered: whether it is never on the other side of it.
         width: its radius over the other's, where that tells them apart.
         apart: the direction in which it diverges from the other.
         length: its length over the other's, where that tells left from right.
@@ -27,7 +26,6 @@ class Link(NamedTuple):
     other: str
     distance_mm: float
     spread_mm: float
-    is_ordered: bool = True
     width: float | None = None
     apart: Direction | None = None
     length: float | None = None
@@ -47,7 +45,7 @@ class Prior(NamedTuple):
         absence: the log odds against a mask that shows its companion and its place, and lacks it.
         needs: a vessel without which it has no name.
         excludes: a vessel that it takes the place of.
-        least_mm: a shorter stub cannot be told from a lumbar artery, or from the end of the trunk.
+        least_mm: a shorter stub, or one in doubt, cannot be told from a lumbar artery, or from the end of the trunk.
     """
 
     odds: float
@@ -63,7 +61,7 @@ class Prior(NamedTuple):
     least_mm: float = 0.0
 
 
-# Standard deviations: of a direction in degrees, and of the logarithm of a ratio of radii.
+# Standard deviations: of a direction in degrees, and of the logarithm of a ratio of radii or of lengths.
 FLOW_DEGREES = 28.0
 SIDE_DEGREES = 28.0
 APART_DEGREES = 18.0
@@ -73,8 +71,10 @@ LENGTH_SPREAD = 0.16
 
 # The log odds that a vessel gains from lying in its usual place relative to another.
 LINK_ODDS = 2.5
-# An arm without a name is usually up to this share of the trunk's radius, with this spread.
+# An arm without a name is usually up to this share of the trunk's radius, with this spread. A wider one costs once
+# for each 70 mm of its length, up to this many times.
 NAMELESS_WIDTH, NAMELESS_SPREAD = 0.3, 0.18
+NAMELESS_LENGTHS = 3
 
 _DOWN: Direction = (0.05, 0.2, -1.0)
 _ROOT: Direction = (0.45, 0.1, 0.9)
@@ -85,7 +85,7 @@ PRIORS: dict[str, Prior] = {
     "left_common_iliac": Prior(5.5, 0.65, (0, 0.05, -1), (-0.45, -0.05, -0.9), (-0.42, -0.3, -0.85), 23,
         least_mm=15),
     "right_common_iliac": Prior(5.5, 0.65, (0, 0.05, -1), (0.45, 0, -0.9), (0.42, -0.25, -0.85), 23,
-        (Link("left_common_iliac", 0, 20, False, apart=(1, 0, 0)),), needs="left_common_iliac", least_mm=15),
+        (Link("left_common_iliac", 0, 20, apart=(1, 0, 0)),), needs="left_common_iliac", least_mm=15),
     "innominate": Prior(5.0, 0.52, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.35, 0, 0.95), 25,
         (Link("left_common_iliac", -430, 110),), absence=3.0),
     "right_common_carotid": Prior(0.5, 0.28, (-0.45, -0.6, 0.65), (0.3, 0.2, 0.9), (0.3, 0, 0.95), 25,
@@ -96,7 +96,7 @@ PRIORS: dict[str, Prior] = {
         (Link("innominate", 12, 7, width=0.6), Link("left_subclavian", -16, 6, width=0.81),
          Link("right_common_carotid", 8, 8, width=1.0)), absence=1.0),
     "left_vertebral": Prior(3.0, 0.16, (-0.45, -0.85, 0.3), (-0.1, 0, 1), (-0.15, -0.05, 1), 25,
-        (Link("left_subclavian", -7, 5, False, 0.45), Link("left_common_carotid", 10, 6),
+        (Link("left_subclavian", -7, 5, width=0.45), Link("left_common_carotid", 10, 6),
          Link("innominate", 21, 8, width=0.31)),
         needs="left_subclavian"),
     "aberrant_right_subclavian": Prior(3.5, 0.42, (-0.3, -0.9, -0.2), (0.5, -0.5, 0.6), (0.7, 0, 0.7), 25,
@@ -104,21 +104,21 @@ PRIORS: dict[str, Prior] = {
     "left_coronary": Prior(2.0, 0.14, _ROOT, (-0.8, -0.5, 0.2), (-0.9, 0.1, -0.3), 35,
         (Link("innominate", -70, 20),)),
     "right_coronary": Prior(2.0, 0.13, _ROOT, (0.3, 0.95, 0), (0.55, 0.5, -0.65), 35,
-        (Link("left_coronary", 0, 12, False), Link("innominate", -70, 20))),
+        (Link("left_coronary", 0, 12), Link("innominate", -70, 20))),
     "sma": Prior(4.5, 0.33, _DOWN, (0, 0.95, -0.15), (0.05, 0.6, -0.8), 25,
         (Link("left_common_iliac", -120, 35), Link("left_subclavian", 280, 65)), absence=2.5),
     "coeliac": Prior(4.5, 0.31, _DOWN, (-0.2, 0.95, 0.05), (-0.1, 1, 0.05), 45,
         (Link("sma", -20, 9), Link("left_common_iliac", -137, 38), Link("left_subclavian", 260, 65)), absence=2.0),
     "left_renal": Prior(4.5, 0.26, _DOWN, (-1, 0.05, -0.05), (-0.9, -0.3, -0.2), 25,
-        (Link("sma", 14, 13, False), Link("coeliac", 35, 14), Link("left_common_iliac", -105, 32),
+        (Link("sma", 14, 13), Link("coeliac", 35, 14), Link("left_common_iliac", -105, 32),
          Link("left_subclavian", 295, 70)), absence=1.0),
     "right_renal": Prior(4.5, 0.26, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.2, -0.3), 25,
-        (Link("left_renal", -1, 9, False, length=1.25), Link("sma", 12, 13, False), Link("coeliac", 34, 14),
+        (Link("left_renal", -1, 9, length=1.25), Link("sma", 12, 13), Link("coeliac", 34, 14),
          Link("left_common_iliac", -107, 32), Link("left_subclavian", 295, 70)), absence=1.0),
     "left_accessory_renal": Prior(3.7, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
-        (Link("left_renal", 12, 26, False, 0.65),), needs="left_renal", least_mm=20),
+        (Link("left_renal", 12, 26, width=0.65),), needs="left_renal", least_mm=20),
     "right_accessory_renal": Prior(3.7, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
-        (Link("right_renal", 12, 26, False, 0.65),), needs="right_renal", least_mm=20),
+        (Link("right_renal", 12, 26, width=0.65),), needs="right_renal", least_mm=20),
     "ima": Prior(3.5, 0.24, _DOWN, (-0.4, 0.8, -0.35), (-0.25, 0.15, -0.95), 25,
         (Link("left_common_iliac", -42, 16), Link("sma", 80, 25), Link("left_renal", 65, 25))),
 }

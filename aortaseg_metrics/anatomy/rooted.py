@@ -15,6 +15,8 @@ Nodes = NDArray[np.intp]
 
 # An adult's aorta has about this radius. An aneurysm counts for no more, so that it cannot outweigh the trunk.
 AORTA_RADIUS_MM = 13.0
+# Radii are uncertain by this much, which a ratio of two thin ones must allow for.
+RADIUS_ERROR_MM = 1.0
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Rooted:
             numbers=order,
             points=skeleton.points[order],
             radii=skeleton.radii[order],
-            calibres=np.where(skeleton.calibres > 0, skeleton.calibres, skeleton.radii)[order],
+            calibres=skeleton.calibres[order],
             is_tube=skeleton.is_tube[order],
             parents=np.append(-1, places[parents[order[1:]]]),
             stops=here + sizes[order],

@@ -33,6 +33,7 @@ class Reading:
     Attributes:
         is_reversed: whether blood flows from the end of the trunk's path to its start.
         names: of the arms that have a clear one, by their place in the division.
+        odds: its log odds, which rise by about ten with each vessel that fits a name.
     """
 
     division: Division
@@ -83,9 +84,8 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
     # An arm in doubt is a vessel only where the reading has a name for it.
     kept = [index for index, arm in enumerate(best.division.arms) if not arm.doubt or index in best.arms[row]]
     division = replace(best.division, arms=[best.division.arms[index] for index in kept])
-    return Reading(
-        division, bool(best.is_reversed[row]), {kept.index(arm): name for arm, name in names.items()}, best.best_score
-    )
+    names = {kept.index(arm): name for arm, name in names.items()}
+    return Reading(division, bool(best.is_reversed[row]), names, best.best_score)
 
 
 def _sure_names(best: Readings, row: int, tried: list[Readings]) -> dict[int, str]:
@@ -113,7 +113,9 @@ def _shape_score(tree: Rooted, path: Nodes, whole_bulk: float) -> float:
 def _wide_arms_cost(division: Division) -> float:
     """What is as wide as the trunk should be trunk."""
     tree, calibre = division.trunk.tree, float(np.median(division.trunk.gauges))
-    stems = np.array([node for arm in division.arms if not arm.doubt for node in np.r_[tree.onward(arm.first)]], np.intp)
+    stems = np.array(
+        [node for arm in division.arms if not arm.doubt for node in np.r_[tree.onward(arm.first)]], np.intp
+    )
     is_wide = tree.radii[stems] >= priors.TRUNK_LIKE_SHARE * calibre
     return float(priors.WIDE_ARM_COST * (tree.steps(stems) @ is_wide) / calibre)
 

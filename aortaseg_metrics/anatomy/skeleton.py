@@ -110,4 +110,5 @@ def _probe_sections(lumen: Lumen, points: Floats, radii: Floats, parents: Nodes)
     for step in (1 / 4, 1 / 8, 1 / 16, 1 / 32):
         shares += np.where(lumen.holds(points + shares * spokes)[..., None], step, -step)
     calibres = np.sqrt(np.square(shares * spokes).sum(axis=2).mean(axis=0))
-    return calibres, (arcs <= 1) & (inside.mean(axis=0) <= _TOUCHED_SHARE)
+    # A root has no direction to probe across.
+    return np.where(parents < 0, radii, calibres), (arcs <= 1) & (inside.mean(axis=0) <= _TOUCHED_SHARE)

@@ -13,39 +13,35 @@ from ..engine.grid import Grid
 from ..engine.masks import Mask, Spacing, permuted
 from ..engine.nearest import nearest_distances
 from .bridges import bridged
-from .division import Division
 from .graph import Floats, arc_lengths_of, units
 from .lumen import Lumen
 from .plausibility import MOST_ARMS
 from .pose import Pose
-from .priors import ILIACS
 from .rooted import Skeleton
 from .routes import Reading, best_reading
 from .segments import segments_along
 from .skeleton import trace_skeleton
 from .territories import Territories, territories_of
 from .tree import Course, Tree, segment_masks
+from .trunk import Trunk
 
 __all__ = ["METHOD_VERSION", "Course", "Tree", "segment_masks", "split_tree"]
 
 # Results record this. It rises whenever the same mask may be split or named differently.
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 
 # From a premature infant's aorta to one with a giant aneurysm.
 _VOLUME_RANGE_MM3 = (200.0, 2e6)
 # Under this share of a mask lies off its surface only when it is noise, or a single slice.
 _LEAST_INNER_SHARE = 0.05
-# An aorta is at least this many radii long between the middles of its ends, and for a quarter no wider than this.
+# A reading with these log odds has about three vessels in their places, and is an aorta however short its trunk.
+_SURE_AORTA_ODDS = 25.0
+# Else the trunk is at least this many radii long between the middles of its ends, and holds this share of the mask.
 _LEAST_LENGTH_RADII = 2.0
-_WIDEST_TRUNK_MM, _WIDEST_ANEURYSM_MM = 60.0, 130.0
-# A small organ can be as slender, so a trunk shorter than an infant's must be a piece of a larger aorta: it holds this
-# much, and is a tube for this share of its length.
+_LEAST_TRUNK_SHARE = 0.15
+# A small organ can be as slender, so a trunk shorter than an infant's must be a piece of a larger aorta, of this size.
 _SHORT_TRUNK_MM = 70.0
 _LEAST_PIECE_MM3 = 5000.0
-_TUBE_SHARE = 0.8
-# Its bulges are at most this share of what its balls fill, which is at least this share of the mask.
-_MOST_BULGE_SHARE = 0.8
-_LEAST_TRUNK_SHARE = 0.15
 # The log odds that a header's orientation is right, against any one other. A header with neither an origin nor a
 # rotation is what programs write when they know none, so the anatomy must confirm it.
 _TRUST, _TRUST_WITHOUT_ORIGIN = 5.0, 1.0
@@ -75,7 +71,9 @@ def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
     if reading is None or len(reading.division.arms) > MOST_ARMS:
         return nothing
     parts = territories_of(posed, known, lumen, skeleton, reading.division)
-    is_aorta = reading.odds > 20 or _is_aorta(reading.division, parts, posed, float(lumen.voxel_mm.prod()))
+    is_aorta = reading.odds >= _SURE_AORTA_ODDS or _is_trunk(
+        reading.division.trunk, parts, posed, float(lumen.voxel_mm.prod())
+    )
     if not is_aorta and not known:
         return nothing
 
@@ -94,21 +92,12 @@ def _is_no_vessel(mask: Mask, spacing: Spacing) -> bool:
     return mask.eroded().count < _LEAST_INNER_SHARE * mask.count
 
 
-def _is_aorta(division: Division, parts: Territories, mask: Mask, voxel_mm3: float) -> bool:
-    """Whether the trunk is a tube that makes up much of the mask, with thinner tubes on it."""
-    trunk = division.trunk
-    radii = trunk.tree.radii[trunk.path]
-    is_piece_of_adult = (
-        mask.count * voxel_mm3 >= _LEAST_PIECE_MM3 and trunk.tree.is_tube[trunk.path].mean() >= _TUBE_SHARE
-    )
+def _is_trunk(trunk: Trunk, parts: Territories, mask: Mask, voxel_mm3: float) -> bool:
+    """Whether the trunk is a tube that makes up much of the mask."""
     return bool(
-        trunk.along[-1] >= _LEAST_LENGTH_RADII * np.median(radii)
-        and np.quantile(radii, 0.25) <= _WIDEST_TRUNK_MM / 2
-        and radii.max() <= _WIDEST_ANEURYSM_MM / 2
-        and (trunk.along[-1] >= _SHORT_TRUNK_MM or is_piece_of_adult)
-        and parts.bulges.count <= _MOST_BULGE_SHARE * parts.body.count
+        trunk.along[-1] >= _LEAST_LENGTH_RADII * np.median(trunk.tree.radii[trunk.path])
+        and (trunk.along[-1] >= _SHORT_TRUNK_MM or mask.count * voxel_mm3 >= _LEAST_PIECE_MM3)
         and parts.body.count >= _LEAST_TRUNK_SHARE * mask.count
-        and sum(arm.radius > trunk.gauges[arm.origin] for arm in division.arms) <= len(ILIACS)
     )
 
 
