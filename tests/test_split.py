@@ -309,6 +309,7 @@ NO_TREES = {
     "noise": (lambda: noise((64, 64, 64)) > 0.8, MM),
     "dense noise": (lambda: noise((64, 64, 64)) > -0.8, MM),
     "smooth noise": (lambda: ndimage.gaussian_filter(noise((96, 96, 96)), 3) > 0.01, MM),
+    "winding blobs": (lambda: ndimage.gaussian_filter(noise((96, 96, 96)), 4) > 0.012, (1.5, 1.5, 1.5)),
     "organs": (organs, (3.0, 3.0, 3.0)),
     "hippocampus": (
         lambda: ellipsoid((40, 50, 60), (20, 22, 30), (5, 8, 20)) | ellipsoid((40, 50, 60), (20, 26, 14), (8, 11, 9)),

@@ -54,7 +54,7 @@ class Arm:
 def arms_from(trunk: Trunk, first: int, gap: float) -> list[Arm]:
     """The vessels in what lies beyond a node outside the wall, on a piece that starts `gap` mm short of it."""
     tree, stem, radius = trunk.tree, trunk.tree.onward(first), _radius_of(trunk, first)
-    if tree.calibres[first] > FUNNEL_RADII * radius:
+    if tree.calibres[first] > FUNNEL_RADII * radius and not trunk.gap_at(first):
         # This is still the trunk, which is oval here or goes on past the end of its course.
         children = first + np.flatnonzero(tree.parents[first : tree.stops[first]] == first)
         return [arm for child in children.tolist() for arm in arms_from(trunk, child, max(gap, trunk.gap_at(child)))]

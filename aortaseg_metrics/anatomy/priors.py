@@ -95,7 +95,7 @@ PRIORS: dict[str, Prior] = {
     "left_common_carotid": Prior(4.5, 0.31, (-0.5, -0.75, 0.45), (-0.05, 0.2, 1), (-0.15, 0.05, 1), 25,
         (Link("innominate", 12, 7, width=0.6), Link("left_subclavian", -16, 6, width=0.81),
          Link("right_common_carotid", 8, 8, width=1.0)), absence=1.0),
-    "left_vertebral": Prior(3.0, 0.16, (-0.45, -0.85, 0.3), (-0.1, 0, 1), (-0.15, -0.05, 1), 25,
+    "left_vertebral": Prior(3.5, 0.16, (-0.45, -0.85, 0.3), (-0.1, 0, 1), (-0.15, -0.05, 1), 25,
         (Link("left_subclavian", -7, 5, width=0.45), Link("left_common_carotid", 10, 6),
          Link("innominate", 21, 8, width=0.31)),
         needs="left_subclavian"),

@@ -20,7 +20,7 @@ _FULL_SHARE = 0.85
 # These bound the search. A course whose own shape scores this much below another's is not looked at.
 _MOST_ROUTES, _MOST_ENDS, _MOST_ANCHORS = 6, 24, 3
 _HOPELESS_SHAPE = 15.0
-# The bulkiest path through an aorta holds at least this share of the bulk of all its tubes.
+# The bulkiest path through an aorta covers at least this share of it, even with all the vessels of the neck.
 _LEAST_SPINE_SHARE = 0.3
 # A name is given when the readings that agree on it hold this share of the probability.
 _SURE = 0.9
@@ -57,11 +57,11 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
     tree = Rooted.of(skeleton, node)
     tree = Rooted.of(skeleton, int(tree.numbers[tree.tips[0]]))
     whole_bulk = max(float(tree.bulk[0]), 1e-9)
-    tubes = np.flatnonzero(tree.is_tube)
-    if heights is None and whole_bulk < _LEAST_SPINE_SHARE * bulk_of(tree.steps(tubes), tree.radii[tubes]).sum():
+    samples = np.bincount(skeleton.owners[skeleton.owners >= 0], minlength=len(skeleton.radii))[tree.numbers]
+    if heights is None and samples[tree.onward(0)].sum() < _LEAST_SPINE_SHARE * samples.sum():
         return None
-    anchor = int(tree.numbers[0])
 
+    anchor = int(tree.numbers[0])
     tried: dict[frozenset[int], Readings] = {}
     anchors: list[int] = []
     while anchor not in anchors and len(anchors) < _MOST_ANCHORS:

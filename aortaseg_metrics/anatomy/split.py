@@ -36,9 +36,8 @@ _VOLUME_RANGE_MM3 = (200.0, 2e6)
 _LEAST_INNER_SHARE = 0.05
 # A reading with these log odds has about three vessels in their places, and is an aorta however short its trunk.
 _SURE_AORTA_ODDS = 25.0
-# Else the trunk is at least this many radii long between the middles of its ends, and holds this share of the mask.
+# Else the trunk is at least this many radii long between the middles of its ends.
 _LEAST_LENGTH_RADII = 2.0
-_LEAST_TRUNK_SHARE = 0.15
 # A small organ can be as slender, so a trunk shorter than an infant's must be a piece of a larger aorta, of this size.
 _SHORT_TRUNK_MM = 70.0
 _LEAST_PIECE_MM3 = 5000.0
@@ -70,16 +69,14 @@ def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
     reading = best_reading(skeleton, main, *_orientation(grid, pose), heights)
     if reading is None or len(reading.division.arms) > MOST_ARMS:
         return nothing
-    parts = territories_of(posed, known, lumen, skeleton, reading.division)
-    is_aorta = reading.odds >= _SURE_AORTA_ODDS or _is_trunk(
-        reading.division.trunk, parts, posed, float(lumen.voxel_mm.prod())
-    )
+    is_aorta = reading.odds >= _SURE_AORTA_ODDS or _is_trunk(reading.division.trunk, mask.count * lumen.voxel_mm.prod())
     if not is_aorta and not known:
         return nothing
 
+    parts = territories_of(posed, known, lumen, skeleton, reading.division)
     course, arms = _course(reading if is_aorta else replace(reading, names={}), parts, pose, lumen)
     branches = {name: pose.undo(parts.arms[arm]) for name, arm in arms.items()}
-    wall = pose.undo(parts.body | parts.bulges)
+    wall = pose.undo(parts.trunk)
     unassigned = mask - Mask.union([wall, *branches.values()], mask.shape)
     return Tree(wall, branches, unassigned, course if is_aorta else None)
 
@@ -92,12 +89,11 @@ def _is_no_vessel(mask: Mask, spacing: Spacing) -> bool:
     return mask.eroded().count < _LEAST_INNER_SHARE * mask.count
 
 
-def _is_trunk(trunk: Trunk, parts: Territories, mask: Mask, voxel_mm3: float) -> bool:
-    """Whether the trunk is a tube that makes up much of the mask."""
+def _is_trunk(trunk: Trunk, volume_mm3: float) -> bool:
+    """Whether the trunk is long and large enough for an aorta's."""
     return bool(
         trunk.along[-1] >= _LEAST_LENGTH_RADII * np.median(trunk.tree.radii[trunk.path])
-        and (trunk.along[-1] >= _SHORT_TRUNK_MM or mask.count * voxel_mm3 >= _LEAST_PIECE_MM3)
-        and parts.body.count >= _LEAST_TRUNK_SHARE * mask.count
+        and (trunk.along[-1] >= _SHORT_TRUNK_MM or volume_mm3 >= _LEAST_PIECE_MM3)
     )
 
 

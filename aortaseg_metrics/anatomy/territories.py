@@ -17,10 +17,9 @@ _TRUNK, _NO_ONE = -1, -2
 
 
 class Territories(NamedTuple):
-    """The trunk is its `body`, which its balls fill, and its `bulges`. An arm's mask may be empty."""
+    """The trunk with its bulges, and each arm. An arm's mask may be empty."""
 
-    body: Mask
-    bulges: Mask
+    trunk: Mask
     arms: list[Mask]
 
 
@@ -49,4 +48,4 @@ def territories_of(mask: Mask, known: Mask | None, lumen: Lumen, skeleton: Skele
         lines = Mask.from_voxels(np.rint(tree.points[nodes] / voxel_mm).astype(np.int32), mask.shape)
         chips = components(in_arms - components(in_arms).touching(lines.dilated())).touching(body.dilated())
     arms = [in_arms.select(of_arms == arm) - chips for arm in range(len(division.arms))]
-    return Territories(body, rest.select(owners == _TRUNK) | chips, arms)
+    return Territories(body | rest.select(owners == _TRUNK) | chips, arms)
