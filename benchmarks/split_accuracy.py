@@ -20,7 +20,7 @@ from aortaseg_metrics.anatomy.split import split_tree
 from . import split_cases as cases
 
 # The method was developed on seeds below this one.
-FIRST_SEED = 200_000
+FIRST_SEED = 300_000
 
 
 def report(title: str, verdicts: Iterable[tuple[object, cases.Verdict]], *, list_unnamed: bool = True) -> None:
@@ -91,7 +91,7 @@ def draw(path: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--count", type=int, default=200, help="phantoms; a quarter as many follow with 5 mm slices")
+    parser.add_argument("--count", type=int, default=400, help="phantoms; a quarter as many follow with 5 mm slices")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--picture", metavar="PNG", help="draw four examples instead")
     arguments = parser.parse_args()

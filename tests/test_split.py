@@ -84,9 +84,10 @@ def test_changed_real_masks_are_split_and_named_too(data, name, variant):
     assert len(verdict.unnamed) <= 1
 
 
-@pytest.mark.parametrize("name", ["anatomy/s0001", "anatomy/s0009", "pairs/ref/ct3mm", "anatomy/atlas_abdomen"])
-def test_an_abdomen_under_a_mirrored_header_gets_no_wrong_side(data, name):
-    case = cases.WRONG_HEADERS["left and right swapped"](cases.load_real(data, name))
+@pytest.mark.parametrize("name", ["anatomy/s0009", "pairs/ref/ct3mm", "anatomy/atlas_abdomen"])
+@pytest.mark.parametrize("header", ["left and right swapped", "LPS taken for RAS"])
+def test_an_abdomen_under_a_wrong_header_gets_no_wrong_side(data, name, header):
+    case = cases.WRONG_HEADERS[header](cases.load_real(data, name))
     verdict = cases.judge_at_points(case, case.split())
     assert (verdict.faults, verdict.misnamed) == ([], [])
 

@@ -25,9 +25,10 @@ NAMES = tuple(PRIORS)
 _TURNS = np.array(
     [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
 )
-# Left and right are what headers most often get wrong, so their log odds against that one turn are at most this.
-_MIRROR = int(np.flatnonzero((np.diag([-1, 1, 1]) == _TURNS).all(axis=(1, 2)))[0])
-_TRUST_IN_SIDES = 3.5
+# Headers most often have left and right swapped, or LPS taken for RAS. These two turns have these log odds, unless the
+# header itself has less.
+_IS_USUAL_MISTAKE = (_TURNS[:, 0, 0] == -1) & (_TURNS[:, 2, 2] == 1)
+_MISTAKE_ODDS = 1.5
 _DEGREES_OF_FREEDOM = 6.0
 # What a usual measure costs. It is taken off a link's cost, where it would count against naming both vessels.
 _USUAL_MISFIT = 0.5
@@ -92,7 +93,7 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
         + np.concatenate([_shape_scores(trunk, frames, way) + _side_scores(division, frames, way) for way in (1, -1)])
     )
     scores[:: len(frames)] += trust
-    scores[_MIRROR :: len(frames)] += max(trust - _TRUST_IN_SIDES, 0.0)
+    scores[np.tile(_IS_USUAL_MISTAKE, 2)] += min(trust, _MISTAKE_ODDS)
     gains = np.concatenate([_gains(division, frames, way, widths) + nameless - doubts for way in (1, -1)])
     # A last arm, which is -1, stands for a name that is not given.
     gains = np.concatenate((gains, np.zeros((*gains.shape[:2], 1))), axis=2)

@@ -147,7 +147,6 @@ def _slab_by_slab(source: Surface, points: Mask, excused: Mask | None) -> Direct
     def measure(slab: slice) -> Directed:
         return _measure(source, source.in_slab(slab), points, excused)
 
-    # The slabs share most of their distances, so joining a few at a time keeps the histogram small.
     slabs = source.slabs()
     groups = (_joined(parallel_map(measure, slabs[some])) for some in spans(len(slabs), 2 * MAX_THREADS))
     return functools.reduce(lambda earlier, group: _joined([earlier, group]), groups)

@@ -39,6 +39,8 @@ _TRUNK = np.array(
 STEP_MM = 4.0
 # Below this size branches get no shorter, so that each still stands clear of the trunk.
 _SHORTEST_SCALE = 0.45
+# The right common iliac crosses in front of the veins. It ends this much further forward, and the left further back.
+_CROSSING_MM = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +177,7 @@ def iliac_branches(
         common, internal, external = VESSEL_LABELS[name]
         mirror = np.array([side, 1, 1])
         radius = rng.uniform(*plan.radius_range)
-        stem = limb(body.trunk.points[-1], mirror * plan.common_end, radius, common)
+        stem = limb(body.trunk.points[-1], mirror * plan.common_end + (0, side * _CROSSING_MM, 0), radius, common)
         branches[name] = (
             stem,
             limb(stem.points[-1], mirror * plan.external_end, plan.external_share * radius, external),
