@@ -73,11 +73,23 @@ def place_callouts(
     filled = on_canvas(drawn)
     for x, y in (corner + np.reshape(rings, (-1, 2))).astype(int):
         filled[y - RING_PX : y + RING_PX, max(0, x - RING_PX) : x + RING_PX] = True
+    # A vessel that shows little has the fewest choices, so it chooses first.
+    order = sorted(vessels, key=lambda name: np.count_nonzero(vessels[name][0] & ~vessels[name][1]))
+    seen = {name: (on_canvas(vessels[name][0]), on_canvas(vessels[name][1])) for name in order}
+    callouts = _placed_in_turn(seen, filled, corner)
+    # One that would have had room alone may have been crowded out.
+    crowded = {name: seen[name] for name in order if name not in callouts}
+    if first := {name: images for name, images in crowded.items() if _placed_in_turn({name: images}, filled, corner)}:
+        return max(callouts, _placed_in_turn(first | seen, filled, corner), key=len)
+    return callouts
+
+
+def _placed_in_turn(
+    vessels: Mapping[str, tuple[Flags, Flags]], filled: Flags, corner: NDArray[np.intp]
+) -> dict[str, Callout]:
     written = np.zeros_like(filled)
     callouts = {}
-    # A vessel that shows little has the fewest choices, so it chooses first.
-    for name, images in sorted(vessels.items(), key=lambda item: np.count_nonzero(item[1][0] & ~item[1][1])):
-        own, others = map(on_canvas, images)
+    for name, (own, others) in vessels.items():
         shortened = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
         lines = [line for part in shortened.split("\n") for line in wrapped(part, _WIDEST_NAME_PX, text_width_px)]
         half = np.array([max(map(text_width_px, lines)), LINE_PX * len(lines)]) / 2
