@@ -164,6 +164,7 @@ SHAPES = {
     "a vessel that starts 12 mm away": ([([(25, 100), (60, 100)], 3, 1)], 0),
     "a vessel that hugs the trunk": ([([(0, 150), (13, 146), (15.5, 130), (15.5, 100), (30, 40)], 3.5, 2)], 1),
     "a vessel that touches it again": ([([(0, 160), (15, 156), (26, 135), (13, 100), (26, 70), (40, 50)], 3.5, 2)], 1),
+    "a wide vessel at a sharp angle": ([([(0, 45), (30, 0)], 5, 2)], 1),
     "an early fork": ([([(0, 100), (21, 100)], 3, 2), *(([(21, 100), (50, z)], 2.2, 2) for z in (85, 115))], 1),
     "origins side by side": ([([(0, 100), (50, 112)], 3, 2), ([(0, 95), (50, 83)], 3, 3)], 2),
     "a false lumen with a branch": (

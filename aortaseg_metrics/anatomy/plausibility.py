@@ -199,11 +199,10 @@ def _gains(division: Division, frames: Floats, way: int, widths: Floats) -> Floa
             column("aim_degrees"),
         )
     )
-    gains -= priors.FORK_ODDS * np.outer(np.isin(NAMES, ILIACS), [bool(arm.forks_early) for arm in arms])
+    is_iliac = np.isin(NAMES, ILIACS)[:, None]
+    gains -= is_iliac * priors.FORK_ODDS * np.array([bool(arm.forks_early) for arm in arms])
     to_end = trunk.along[-1] - places if way > 0 else places
-    possible = (lengths * [not arm.doubt for arm in arms] >= column("least_mm")) & (
-        ~np.isin(NAMES, ILIACS)[:, None] | (to_end <= reach)
-    )
+    possible = (lengths * [not arm.doubt for arm in arms] >= column("least_mm")) & (~is_iliac | (to_end <= reach))
     return np.where(possible, gains, -np.inf)
 
 

@@ -113,11 +113,14 @@ def _shape_score(tree: Rooted, path: Nodes, whole_bulk: float) -> float:
 def _wide_arms_cost(division: Division) -> float:
     """What is as wide as the trunk should be trunk."""
     tree, calibre = division.trunk.tree, float(np.median(division.trunk.gauges))
-    stems = np.array(
-        [node for arm in division.arms if not arm.doubt for node in np.r_[tree.onward(arm.first)]], np.intp
-    )
-    is_wide = tree.radii[stems] >= priors.TRUNK_LIKE_SHARE * calibre
-    return float(priors.WIDE_ARM_COST * (tree.steps(stems) @ is_wide) / calibre)
+    cost = 0.0
+    for arm in division.arms:
+        if not arm.doubt:
+            stem = np.r_[tree.onward(arm.first)]
+            is_wide = tree.radii[stem] >= priors.TRUNK_LIKE_SHARE * calibre
+            cost += priors.WIDE_ARM_COST * float(tree.steps(stem) @ is_wide) / calibre
+            cost += priors.ECTASIA_ODDS * (2 * arm.radius > priors.WIDEST_BRANCH_MM)
+    return cost
 
 
 def _narrowing(tree: Rooted, path: Nodes) -> tuple[Floats, Floats]:
