@@ -156,5 +156,5 @@ TAPER, TAPER_SPREAD = 0.75, 0.08
 BULK_ODDS = 3.0
 # No branch keeps this share of the trunk's radius for long. Each radius of such length costs these log odds.
 TRUNK_LIKE_SHARE, WIDE_ARM_COST = 0.9, 0.7
-# The log odds against a branch wider than this, which may well be the aorta going on.
-ECTASIA_ODDS, WIDEST_BRANCH_MM = 3.0, 19.0
+# The log odds against a branch that is wider than this from its start, as if the aorta went on.
+ECTASIA_ODDS, WIDEST_BRANCH_MM = 7.0, 19.0

@@ -119,7 +119,7 @@ def _wide_arms_cost(division: Division) -> float:
             stem = np.r_[tree.onward(arm.first)]
             is_wide = tree.radii[stem] >= priors.TRUNK_LIKE_SHARE * calibre
             cost += priors.WIDE_ARM_COST * float(tree.steps(stem) @ is_wide) / calibre
-            cost += priors.ECTASIA_ODDS * (2 * arm.radius > priors.WIDEST_BRANCH_MM)
+            cost += priors.ECTASIA_ODDS * (2 * min(arm.radius, tree.radii[arm.first]) > priors.WIDEST_BRANCH_MM)
     return cost
 
 
