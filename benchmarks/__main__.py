@@ -36,7 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--seed", type=int, default=random.randrange(10_000), help="by default a fresh one")
-    parser.add_argument("--slow", action="store_true", help="also run peers that need minutes for one input")
+    parser.add_argument("--slow", action="store_true", help="wait for peers that need minutes for one input")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)

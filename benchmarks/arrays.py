@@ -12,10 +12,12 @@ from aortaseg_metrics.metrics import AortaMetrics
 
 from . import workloads
 from .peers import NAMES, PEERS, by_exacta, by_surface_distance, check, ours
-from .timing import heading, ms, row, seconds_of, timed, verdict
+from .timing import heading, ms, row, seconds_of, timed, timed_within, verdict
 from .workloads import Pair
 
 KINDS = ("20% noise", "large blobs", "all foreground")
+# A peer that needs minutes is stopped after this long, when another has long been done.
+_PATIENCE_SECONDS = 20
 
 
 def _inputs(seed: int) -> Iterator[tuple[str, Pair, int, Collection[str]]]:
@@ -38,15 +40,20 @@ def _inputs(seed: int) -> Iterator[tuple[str, Pair, int, Collection[str]]]:
 def against_peers(seed: int, slow: bool) -> None:
     heading("input", "ours, ms", *(f"{name}, ms" for name in PEERS), "times the fastest peer", "target")
     for title, pair, target, slow_peers in _inputs(seed):
-        values, own, seconds = ours(pair), seconds_of(functools.partial(ours, pair)), {}
+        values, own = ours(pair), seconds_of(functools.partial(ours, pair))
+        seconds, cells = [], []
         for name, peer in PEERS.items():
             # mikan-rs has no 2D, and crashes on a mask that fills the image.
-            fails = name == "mikan-rs" and (len(pair.spacing) == 2 or pair.pred.all())
-            if (slow or name not in slow_peers) and not fails:
-                seconds[name], theirs = timed(functools.partial(peer, pair))
-                check(values, theirs, name)
-        ratio = min(seconds.values()) / own
-        cells = [ms(seconds[name]) if name in seconds else "not run" for name in PEERS]
+            if name == "mikan-rs" and (len(pair.spacing) == 2 or pair.pred.all()):
+                cells.append("cannot")
+                continue
+            action = functools.partial(peer, pair)
+            timing = timed_within(_PATIENCE_SECONDS, action) if name in slow_peers and not slow else timed(action)
+            if timing:
+                check(values, timing[1], name)
+            seconds.append(timing[0] if timing else _PATIENCE_SECONDS)
+            cells.append(ms(seconds[-1]) if timing else f"over {ms(seconds[-1])}")
+        ratio = min(seconds) / own
         row(title, ms(own), *cells, f"{ratio:.1f}", verdict(str(target), ratio >= target))
 
 

@@ -1,7 +1,9 @@
 """Measuring, and printing Markdown rows."""
 
+import multiprocessing
 import time
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from typing import Any
 
 _SECONDS_PER_TIMING = 1.5
@@ -16,6 +18,26 @@ def timed(action: Callable[[], Any], fewest: int = 1) -> tuple[float, Any]:
         result = action()
         seconds.append(time.perf_counter() - start)
     return min(seconds), result
+
+
+def timed_within(limit_seconds: float, action: Callable[[], Any]) -> tuple[float, Any] | None:
+    """As `timed`, but in a process of its own that is ended after the limit, which gives None."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_send_timing, args=(action, sender))
+    process.start()
+    sender.close()  # A process that dies then raises here, and does not pass for a slow one.
+    try:
+        receiver.recv()
+        return receiver.recv() if receiver.poll(limit_seconds) else None
+    finally:
+        process.kill()
+        process.join()
+
+
+def _send_timing(action: Callable[[], Any], sender: Connection) -> None:
+    sender.send("The imports are done.")
+    sender.send(timed(action))
 
 
 def seconds_of(action: Callable[[], Any]) -> float:
