@@ -1,9 +1,10 @@
 """From a case to its record. Every interface comes through here, so all give the same numbers."""
 
 import functools
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..anatomy.split import METHOD_VERSION
 from ..config import EvalConfig, Label
@@ -79,7 +80,7 @@ def score_case(
         nothing = Mask.empty(case.grid.shape)
         record = CaseRecord(
             name=case.name,
-            rows=_rows(pairs, chosen),
+            rows=_rows(measured, chosen),
             blank_row=_row(measured.pair_of(nothing, nothing), chosen),
             spacing=case.grid.array_spacing and list(case.grid.array_spacing),
             spacing_source=case.spacing_source,
@@ -106,10 +107,15 @@ def score_case(
         return record
 
 
-def _rows(pairs: Mapping[str, Pair], chosen: _Chosen) -> dict[str, Row]:
+def _rows(measured: MeasuredCase, chosen: _Chosen) -> dict[str, Row]:
+    pairs = measured.pairs
     large = sum([pair.prediction.edge_count + pair.reference.edge_count for pair in pairs.values()]) > THREADED_EDGES
-    rows = parallel_map(lambda pair: _row(pair, chosen), list(pairs.values()), worthwhile=large)
-    return dict(zip(pairs, rows, strict=True))
+    tasks: list[Callable[[], Any]] = [functools.partial(_row, pair, chosen) for pair in pairs.values()]
+    if chosen.of_case:
+        # A new reference is analysed on one core, so the distances are measured beside it.
+        tasks.insert(0, lambda: measured.branches)
+    done = parallel_map(operator.call, tasks, worthwhile=large)
+    return dict(zip(pairs, done[len(done) - len(pairs) :], strict=True))
 
 
 def _row(pair: Pair, chosen: _Chosen) -> Row:
