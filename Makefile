@@ -9,8 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: $(VENV)/.demo
 	$(BIN)/python -m aortaseg_callbacks.demo
 
+# Idle torch threads would else spin and slow the other process, and the files with few but slow tests would come last.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-nnunet: $(NNUNET_VENV)/.installed
 	$(NNUNET_VENV)/bin/python -m pytest tests_nnunet
