@@ -10,7 +10,7 @@ from ..engine.compiled import kernel, variable
 from ..engine.components import components
 from ..engine.masks import Mask, Spacing
 from ..engine.nearest import nearest_distances
-from .graph import Floats, Graph, Indices, best_of_each, distance_between, spread_cover
+from .graph import Floats, Graph, Indices, best_of_each, distance_between, pieces_of, spread_cover
 from .pose import Integers, depths_in, lattice_depths, pooled, ranks, to_faces
 
 # A larger mask is traced through blocks of voxels, which bounds time and memory.
@@ -52,7 +52,7 @@ def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None)
     cells = voxels // block.astype(np.int32)
     graph = Graph.of(cells, cell_mm, voxels * voxel_mm)
     depths = np.minimum(_depths(mask, voxels, block, spacing), to_faces(voxels, mask.shape, voxel_mm))
-    pieces = components(Mask.from_voxels(cells, mask.shape)).voxel_labels()
+    pieces = pieces_of(cells, mask.shape)
 
     weights = depths**-4.0
     ends = best_of_each(pieces, depths)

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.compiled import kernel
+from ..engine.components import components
+from ..engine.masks import Mask, Shape
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
@@ -78,11 +80,10 @@ class Graph:
         """The distance from each node to its parent, and 0 where it has none."""
         return np.where(paths.parents >= 0, norms(self.points - self.points.take(paths.parents, axis=0)), 0.0)
 
-    def pieces(self) -> Indices:
-        """The connected piece of each node, counted from 0."""
-        labels = np.full(len(self), -2, dtype=np.int32)
-        _label_pieces(self.neighbours, labels, np.empty_like(labels))
-        return labels
+
+def pieces_of(cells: NDArray[np.integer], shape: Shape) -> Indices:
+    """The connected piece of each of `cells`, which are in C order, counted from 0."""
+    return components(Mask.from_voxels(cells, shape)).voxel_labels()
 
 
 def norms(vectors: Floats) -> Floats:
@@ -225,24 +226,3 @@ def _dijkstra(
 def _sum_along_paths(order: Indices, parents: Indices, values: Floats, sums: Floats) -> None:
     for node in order:
         sums[node] = values[node] + (sums[parents[node]] if parents[node] >= 0 else 0.0)
-
-
-@kernel
-def _label_pieces(neighbours: Indices, labels: Indices, stack: Indices) -> None:
-    count = 0
-    for first in range(len(labels)):
-        if labels[first] != -2:
-            continue
-        labels[first] = count
-        stack[0] = first
-        size = 1
-        while size > 0:
-            size -= 1
-            node = stack[size]
-            for move in range(neighbours.shape[1]):
-                other = neighbours[node, move]
-                if other >= 0 and labels[other] == -2:
-                    labels[other] = count
-                    stack[size] = other
-                    size += 1
-        count += 1

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..engine.compiled import kernel
 from ..engine.masks import Mask, Spacing
-from .graph import Flags, Floats, Graph, Indices, best_of_each
+from .graph import Flags, Floats, Graph, Indices, best_of_each, pieces_of
 from .pose import Integers, block_for, closed, depths_in, inside_balls, lattice_depths, pooled, sampled, to_faces
 
 # A dissection flap is up to about 3 mm thick.
@@ -121,7 +121,7 @@ def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
     flaps = inside_balls(solid - mask, voxel_mm, centres[larger], radii[larger])
     # A flap goes on as far as its sheet does, also past a fork, where wider lumens hide the gain.
     voxels = gaps.voxels()[deep]
-    sheets = Graph.of((voxels // block).astype(np.int32), block * voxel_mm).pieces()
+    sheets = pieces_of(voxels // block, mask.shape)
     is_flap = (np.bincount(sheets, flaps.contains(voxels)) >= np.bincount(sheets) / 2)[sheets]
     return mask | flaps | inside_balls(solid - mask, voxel_mm, voxels[is_flap] * voxel_mm, depths[deep][is_flap])
 

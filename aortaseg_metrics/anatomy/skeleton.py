@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .graph import Flags, Floats, Indices, best_of_each, norms, spread_cover, units
+from .graph import Flags, Floats, Indices, best_of_each, norms, pieces_of, spread_cover, units
 from .lumen import Lumen
 from .rooted import Nodes, Skeleton
 
@@ -32,7 +32,7 @@ _MOST_PIECES = 64
 def trace_skeleton(lumen: Lumen) -> Skeleton | None:
     """A tree for each of the largest pieces, rooted at its deepest point. None for a mask too ragged to be vessels."""
     graph, depths = lumen.graph, lumen.depths
-    pieces = graph.pieces()
+    pieces = pieces_of(np.column_stack(np.unravel_index(lumen.cells, lumen.mask.shape)), lumen.mask.shape)
     roots = best_of_each(pieces, depths)[np.argsort(-np.bincount(pieces), kind="stable")[:_MOST_PIECES]]
     weights = depths**_CENTRING
     paths = graph.paths_from(roots, weights, limits=graph.bottlenecks(roots, weights) * _NECK_SHARE**_CENTRING)
