@@ -222,3 +222,12 @@ def test_a_stopped_run_continues(tmp_path, scored, stop, status):
     assert (len(scored), results.counts["cases"]) == (3, 5)
     np.testing.assert_array_equal(results.cases.dice, [0.75, 1] * 5)
     assert not (out / ".aortaseg-left.partial").exists()
+
+
+def test_saved_cases_are_read_by_many_threads(tmp_path, request):
+    pred, ref = cohort(tmp_path, "abcdefgh")
+    first = score(pred, ref, out=tmp_path / "out")
+    request.getfixturevalue("threads_switch_while_parsing")
+    again = score(pred, ref, out=tmp_path / "out", workers=8)
+    assert again.failures == {}
+    pd.testing.assert_frame_equal(again.cases, first.cases)

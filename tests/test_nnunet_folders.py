@@ -122,6 +122,19 @@ def test_sweep_reads_the_probabilities_in_their_axis_order(tmp_path, labels, rea
     assert alone.results[0.5].means == swept.results[0.5].groups("fold")["0"].means
 
 
+def test_probabilities_are_read_by_many_threads(tmp_path, request):
+    model, truth = model_folder(tmp_path)
+    for mask in model.glob("*/validation/*.nii.gz"):
+        mask.unlink()
+    paths = model / "fold_0" / "validation", truth
+    options = {"prediction": "multilabel_probabilities", "missing": "skip"}
+    alone = score(*paths, workers=1, **options)
+    request.getfixturevalue("threads_switch_while_parsing")
+    together = score(*paths, workers=2, **options)
+    assert together.failures == {}
+    assert together.cases.equals(alone.cases)
+
+
 def test_a_softmax_at_one_half_gives_nnunets_own_masks(tmp_path):
     model, _ = model_folder(tmp_path)
     rng = np.random.default_rng(0)

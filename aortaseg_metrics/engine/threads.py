@@ -11,11 +11,17 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from numba.core.compiler_lock import global_compiler_lock
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # The work is bound by memory bandwidth, which a few threads use up.
 MAX_THREADS = 8
+
+PARSER_LOCK = global_compiler_lock
+"""Held while NumPy reads an .npz file. It parses each header as Python, as Numba does its kernels, and on Python 3.11
+two threads that parse at once can fail with a SystemError."""
 
 
 def thread_count() -> int:

@@ -9,6 +9,7 @@ from nibabel.orientations import inv_ornt_aff, io_orientation
 
 from ..config import EvalConfig
 from ..engine.scan import Array
+from ..engine.threads import PARSER_LOCK
 from ..errors import InputError, format_shape
 from ..inputs.alignment import Geometry, reorientation
 from .header import MAX_VOXELS, Header, Slabs
@@ -51,7 +52,7 @@ def open_nnunet_probabilities(path: Path, reference: Header, config: EvalConfig)
             )
 
     def slabs() -> Slabs:
-        with np.load(path) as archive:
+        with PARSER_LOCK, np.load(path) as archive:
             channels = archive["probabilities"].astype(np.float32, copy=False)
         if first and np.abs(channels.reshape(len(channels), -1)[:, ::_SAMPLE_STEP].sum(0) - 1).max() > _SUM_TOLERANCE:
             raise InputError(
@@ -81,7 +82,7 @@ def _weigh_against_background(softmax: Array) -> None:
 
 def _stored_shape(path: Path) -> tuple[int, ...]:
     """Without inflating the array."""
-    with np.load(path) as archive:
+    with PARSER_LOCK, np.load(path) as archive:
         if "probabilities" not in archive.files:
             raise InputError("it holds no array 'probabilities', as nnU-Net 2 writes. Save other maps as NIfTI.")
         with archive.zip.open("probabilities.npy") as file:

@@ -14,6 +14,7 @@ from ..config import EvalConfig
 from ..engine.grid import Grid
 from ..engine.masks import Mask, Shape
 from ..engine.scan import Array
+from ..engine.threads import PARSER_LOCK
 from ..scoring.case import Case, Masks
 from ..scoring.record import CaseRecord
 from .results import Results
@@ -38,8 +39,9 @@ def exact_json(content: Any) -> str:
 
 
 def unpack(path: Path) -> Results:
-    with path.open("rb") as file, np.load(file) as arrays:
-        return _unpacked(json.loads(arrays["results"].tobytes()), arrays)
+    with PARSER_LOCK, path.open("rb") as file, np.load(file) as stored:
+        arrays = dict(stored)
+    return _unpacked(json.loads(arrays["results"].tobytes()), arrays)
 
 
 def pack(results: Results) -> bytes:
