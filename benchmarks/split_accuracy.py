@@ -18,9 +18,10 @@ from scipy import ndimage
 from aortaseg_metrics.anatomy.split import split_tree
 
 from . import split_cases as cases
+from .touching_vessels import touching_case
 
 # The method was developed on seeds below this one.
-FIRST_SEED = 300_000
+FIRST_SEED = 1_000_000
 
 
 def report(title: str, verdicts: Iterable[tuple[object, cases.Verdict]], *, list_unnamed: bool = True) -> None:
@@ -42,7 +43,7 @@ def report(title: str, verdicts: Iterable[tuple[object, cases.Verdict]], *, list
     )
 
 
-def real_masks(data: Path) -> None:
+def real_masks(data: Path, seeds: range) -> None:
     masks = {name: cases.load_real(data, name) for name in cases.REAL}
     for title, change in (cases.VARIANTS | cases.WRONG_HEADERS).items():
         changed = ((name, case) for name, mask in masks.items() if (case := change(mask)))
@@ -50,6 +51,17 @@ def real_masks(data: Path) -> None:
         report(title, verdicts, list_unnamed=title in cases.VARIANTS)
     verdicts = ((name, cases.judge_at_points(case, case.split(oriented=False))) for name, case in masks.items())
     report("spacing alone", verdicts, list_unnamed=False)
+    moved = ((name, seed, cases.regridded_at_random(seed)(mask)) for name, mask in masks.items() for seed in seeds)
+    verdicts = ((f"{name}, seed {seed}", cases.judge_at_points(case, case.split())) for name, seed, case in moved)
+    report("on random grids", verdicts)
+
+
+def touching(seeds: range) -> None:
+    def judged(seed: int) -> cases.Verdict:
+        mask, grid, vessels = touching_case(seed)
+        return cases.judge_by_overlap(vessels, split_tree(mask, grid))
+
+    report("vessels that touch", ((f"seed {seed}", judged(seed)) for seed in seeds), list_unnamed=False)
 
 
 def phantoms(seeds: range, slice_mm: float | None) -> None:
@@ -98,10 +110,12 @@ def main() -> None:
     if arguments.picture:
         draw(arguments.picture)
         return
+    first = arguments.first_seed
     if data := os.environ.get("AORTASEG_TEST_DATA"):
-        real_masks(Path(data))
+        real_masks(Path(data), range(first, first + 12))
+    touching(range(first, first + arguments.count // 2))
     for slice_mm, count in ((None, arguments.count), (5.0, arguments.count // 4)):
-        phantoms(range(arguments.first_seed, arguments.first_seed + count), slice_mm)
+        phantoms(range(first, first + count), slice_mm)
 
 
 if __name__ == "__main__":

@@ -149,8 +149,8 @@ def judge_at_points(case: PointedMask, tree: Tree) -> Verdict:
     return verdict
 
 
-def _regridded(case: PointedMask, axes: Floats) -> PointedMask:
-    """Interpolated linearly onto voxels whose edges are the columns of `axes`."""
+def _regridded(case: PointedMask, axes: Floats, order: int = 1) -> PointedMask:
+    """Interpolated onto voxels whose edges are the columns of `axes`."""
     world = nib.affines.apply_affine(case.affine, np.argwhere(case.array)[::7]) @ np.linalg.inv(axes).T
     low, high = np.floor(world.min(axis=0)) - 3.3, np.ceil(world.max(axis=0)) + 4
     affine = nib.affines.from_matvec(axes, axes @ low)
@@ -166,7 +166,11 @@ def _regridded(case: PointedMask, axes: Floats) -> PointedMask:
     )
     voxels = near.dilated(int(np.ceil(case.spacing.max() / np.linalg.norm(axes, axis=0).min()))).voxels()
     shares = ndimage.map_coordinates(
-        case.array.view(np.uint8), nib.affines.apply_affine(back, voxels).T, np.float32, order=1, mode="grid-constant"
+        case.array.view(np.uint8),
+        nib.affines.apply_affine(back, voxels).T,
+        np.float32,
+        order=order,
+        mode="grid-constant",
     )
     array = np.zeros(shape, np.bool_)
     array[tuple(voxels[shares >= 0.5].T)] = True
@@ -189,14 +193,31 @@ def resampled(*spacing: float) -> Callable[[PointedMask], PointedMask]:
 
 def tilted(*axis: float) -> Callable[[PointedMask], PointedMask]:
     """The patient lies 15° askew in the scanner, and the header does not say so."""
+    turn = nib.affines.from_matvec(_tilt(np.array(axis)))
+    return lambda case: _regridded(_moved(case, turn), np.diag(case.spacing))
 
-    def tilt(case: PointedMask) -> PointedMask:
-        turn = np.eye(4)
-        turn[:3, :3] = Rotation.from_rotvec(np.radians(15) * np.array(axis) / np.linalg.norm(axis)).as_matrix()
-        turned = replace(case, affine=turn @ case.affine, points=case.points @ turn[:3, :3].T)
-        return _regridded(turned, np.diag(case.spacing))
 
-    return tilt
+def regridded_at_random(seed: int) -> Callable[[PointedMask], PointedMask]:
+    """On a shifted grid: tilted 15° any way for an odd seed, else resampled. Each fifth is by nearest neighbour."""
+    spacings = [(1, 1, 1), (1.5, 1.5, 1.5), (0.8, 0.8, 2.5), (0.6, 0.6, 0.6), (1, 1, 1), (1.5, 1.5, 1.5)]
+
+    def regrid(case: PointedMask) -> PointedMask:
+        rng, move = np.random.default_rng([seed, 77]), np.eye(4)
+        if seed % 2:
+            move[:3, :3] = _tilt(rng.normal(size=3))
+        move[:3, 3] = rng.uniform(-3, 3, 3)
+        spacing = case.spacing if seed % 2 else np.array(spacings[seed // 2 % len(spacings)])
+        return _regridded(_moved(case, move), np.diag(spacing), order=int(seed % 5 != 4))
+
+    return regrid
+
+
+def _tilt(axis: Floats) -> Floats:
+    return np.asarray(Rotation.from_rotvec(np.radians(15) * axis / np.linalg.norm(axis)).as_matrix())
+
+
+def _moved(case: PointedMask, move: Floats) -> PointedMask:
+    return replace(case, affine=move @ case.affine, points=nib.affines.apply_affine(move, case.points))
 
 
 def reordered(case: PointedMask) -> PointedMask:
@@ -208,7 +229,7 @@ def reordered(case: PointedMask) -> PointedMask:
 def misdeclared(*rows: tuple[int, int, int]) -> Callable[[PointedMask], PointedMask]:
     """The same voxels under a header that has the patient lying otherwise."""
     turn = nib.affines.from_matvec(np.array(rows, dtype=np.float64))
-    return lambda case: replace(case, affine=turn @ case.affine, points=case.points @ turn[:3, :3].T)
+    return lambda case: _moved(case, turn)
 
 
 def cut(keep_top: bool, share: float) -> Callable[[PointedMask], PointedMask | None]:

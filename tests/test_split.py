@@ -1,6 +1,7 @@
 """Finding the trunk and its branches in a binary mask, and tracing centrelines."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -16,6 +17,7 @@ from aortaseg_metrics.phantoms.canvas import Canvas
 from aortaseg_metrics.phantoms.tubes import Tube, paint_tube
 from benchmarks import split_cases as cases
 from benchmarks.split_cases import as_mask
+from benchmarks.touching_vessels import touching_case
 
 MM = (1.0, 1.0, 1.0)
 LABELLED = {
@@ -72,7 +74,9 @@ def test_real_masks_are_split_and_named_at_their_points(data, name):
         ("anatomy/s0001", "tilted obliquely"),
         ("anatomy/dissection_lumens", "abdomen"),
         ("anatomy/dissection_lumens", "tilted forwards"),
+        ("anatomy/dissection_lumens", "1.5 mm"),
         ("anatomy/atlas_abdomen", "0.8×0.8×2.5 mm"),
+        ("anatomy/atlas_abdomen", "1.5 mm"),
         ("anatomy/s0004", "chest"),
         ("trees/dissection", "0.6 mm"),
     ],
@@ -107,12 +111,36 @@ def test_short_stubs_at_a_cut_end_are_branches(data):
     assert list(tree.branches)[:2] == ["coeliac", "sma"]
 
 
-def test_a_carotid_keeps_its_voxels_where_it_touches_the_subclavian(data):
-    branches = cases.load_real(data, "anatomy/s0004").split().branches
+@pytest.mark.parametrize("variant", ["as stored", "1.5 mm", "tilted sideways"])
+def test_a_carotid_keeps_its_voxels_where_it_touches_the_subclavian(data, variant):
+    branches = cases.VARIANTS[variant](cases.load_real(data, "anatomy/s0004")).split().branches
     carotid, subclavian = (branches[name].voxels() for name in ("left_common_carotid", "left_subclavian"))
     # One goes on up the neck, and the other out to the arm.
     assert carotid[:, 2].max() > subclavian[:, 2].max() + 10
     assert subclavian[:, 0].min() < carotid[:, 0].min() - 20
+
+
+@pytest.mark.parametrize("variant", ["as stored", "1 mm", "tilted forwards", "tilted obliquely"])
+def test_fused_vessels_keep_their_limbs(data, variant):
+    """The SMA is fused with the coeliac. The IMA forks as it crosses an iliac, and runs along the internal one."""
+    case = cases.load_real(data, "anatomy/atlas_abdomen")
+    limbs = {"ima": (-1, -10.5, -54), "left_common_iliac": (-14, -13, -54), "coeliac": (30, 8, 42)}
+    far = cases.VARIANTS[variant](replace(case, points=np.array(list(limbs.values()))))
+    case = cases.VARIANTS[variant](case)
+    tree = case.split()
+    verdict = cases.judge_at_points(case, tree)
+    assert (verdict.faults, verdict.misnamed, verdict.unnamed) == ([], [], [])
+    for name, voxel in zip(limbs, np.rint(far.voxels).astype(np.int32), strict=True):
+        assert tree.branches[name].contains(voxel[None]).all(), name
+
+
+@pytest.mark.parametrize("seed", [900_004, 900_009, 900_015, 900_022, 900_027, 900_037])
+def test_a_vessel_goes_on_past_the_one_that_it_touches(seed):
+    mask, grid, vessels = touching_case(seed)
+    branches = split_tree(mask, grid).branches.values()
+    assert len(branches) == 2
+    for true in vessels.values():
+        assert max((true & found).count / (true | found).count for found in branches) > 0.8
 
 
 def test_no_hippocampus_is_a_vessel(data):

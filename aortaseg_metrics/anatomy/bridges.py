@@ -8,6 +8,7 @@ import numpy as np
 
 from .contacts import without_contacts
 from .graph import Floats, norms
+from .lumen import Lumen
 from .pose import nearest_balls
 from .rooted import AORTA_RADIUS_MM, RADIUS_ERROR_MM, Nodes, Skeleton, bulk_of, hang_from
 
@@ -25,13 +26,13 @@ _WIDEST_ARCH_RADII = 8.0
 _NECK_SHARE = 0.7
 
 
-def bridged(skeleton: Skeleton, voxel_mm: Floats) -> tuple[Skeleton, int]:
+def bridged(skeleton: Skeleton, lumen: Lumen) -> tuple[Skeleton, int]:
     """The skeleton with a bridge from a tip of each piece in reach, shortest first, and the root of the main piece."""
-    points, radii, pieces, parents = skeleton.points, skeleton.radii, skeleton.pieces.copy(), skeleton.parents
-    steps = np.where(parents < 0, 2 * radii, norms(points - points[parents]))
-    main = int(np.bincount(pieces, bulk_of(steps, radii)).argmax())
-    gap_mm = max(_GAP_MM, 2 * voxel_mm.max()) + voxel_mm.min()
-    parents = without_contacts(skeleton, main, gap_mm).parents.copy()
+    main = int(np.bincount(skeleton.pieces, bulk_of(_steps_of(skeleton), skeleton.radii)).argmax())
+    gap_mm = max(_GAP_MM, 2 * lumen.voxel_mm.max()) + lumen.voxel_mm.min()
+    skeleton = without_contacts(skeleton, main, lumen, gap_mm)
+    points, radii, pieces, parents = skeleton.points, skeleton.radii, skeleton.pieces.copy(), skeleton.parents.copy()
+    steps = _steps_of(skeleton)
     widest = np.minimum(_cut_at_necks(radii, parents, pieces, main)[pieces], AORTA_RADIUS_MM)
     lengths = np.bincount(pieces, steps)[pieces]
     is_trunk = widest >= _TRUNK_SHARE * widest[main]
@@ -57,6 +58,12 @@ def bridged(skeleton: Skeleton, voxel_mm: Floats) -> tuple[Skeleton, int]:
         joined = int(pieces[loose[best]])
         loose, targets, costs = (each[pieces[loose] != joined] for each in (loose, targets, costs))
     return replace(skeleton, parents=parents), main
+
+
+def _steps_of(skeleton: Skeleton) -> Floats:
+    """The length that each node stands for."""
+    points, parents = skeleton.points, skeleton.parents
+    return np.where(parents < 0, 2 * skeleton.radii, norms(points - points[parents]))
 
 
 def _cut_at_necks(radii: Floats, parents: Nodes, pieces: Nodes, main: int) -> Floats:

@@ -50,16 +50,17 @@ class Division:
         owners = np.full(len(tree.radii), -1)
         firsts = np.array([arm.first for arm in self.arms], dtype=np.intp)
         tips = tree.tips[firsts]
-        for index in np.argsort(firsts):
+        starts = [(sequel, index) for index, arm in enumerate(self.arms) for sequel in arm.sequels]
+        for index, arm in enumerate(self.arms):
             # Within the wall its path is its own too, as far back as that is about as narrow and leads to no other.
-            arm = self.arms[index]
             foot = tree.path_to(arm.first)[:-1]
             is_own = ((foot[:, None] <= tips) & (tips < tree.stops[foot, None])).sum(axis=1) == 1
             is_own &= ~np.isin(foot, self.trunk.path) & (tree.radii[foot] <= FUNNEL_RADII * arm.radius)
             is_own &= tree.along[arm.first] - tree.along[foot] <= _FUNNEL_LENGTH_RADII * arm.radius
-            first = foot[-count] if (count := int(is_own[::-1].argmin())) else arm.first
-            for node in (first, *arm.sequels):
-                owners[node : tree.stops[node]] = index
+            starts.append((int(foot[-count]) if (count := int(is_own[::-1].argmin())) else arm.first, index))
+        # A part of one arm can lie beyond the start of another.
+        for node, index in sorted(starts):
+            owners[node : tree.stops[node]] = index
         # A short twig may be the side of an oval vessel, and have grown from the one beside it.
         twigs = tree.lesser_children()
         lengths = tree.along[tree.tips[twigs]] - tree.along[tree.parents[twigs]]
@@ -111,6 +112,4 @@ def _false_lumens(tree: Rooted, heights: Floats, along: Floats, on_path: Flags) 
     is_lumen = np.zeros(len(on_path), dtype=np.bool_)
     for own in np.split(nodes, np.searchsorted(nodes, firsts)):
         is_lumen[own] = len(set(along[own] // _STRETCH_MM)) * _STRETCH_MM >= _SHORTEST_LUMEN_MM
-    counts = np.append(0, np.cumsum(is_lumen))
-    leads_there: Flags = counts[tree.stops] > counts[:-1]
-    return leads_there
+    return tree.leads_to(is_lumen)

@@ -55,6 +55,12 @@ class Graph:
     def __len__(self) -> int:
         return len(self.points)
 
+    def part(self, nodes: NDArray[np.intp]) -> Graph:
+        """The graph of some of the nodes."""
+        places = np.full(len(self) + 1, -1, dtype=np.int32)
+        places[nodes] = np.arange(len(nodes))
+        return Graph(self.points[nodes], places[self.neighbours[nodes]], self.moves_mm)
+
     def paths_from(self, sources: NDArray[np.integer], weights: Floats, *, limits: Floats | None = None) -> Paths:
         """The cheapest paths from `sources`, where a step costs the mean weight of its ends per mm.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.compiled import kernel
+from ..engine.components import components
 from ..engine.masks import Mask, Spacing
 from .graph import Flags, Floats, Graph, Indices, best_of_each, pieces_of
 from .pose import Integers, block_for, closed, depths_in, inside_balls, lattice_depths, pooled, sampled, to_faces
@@ -19,6 +21,8 @@ FLAP_MM = 3.0
 # a voxel more.
 _NARROWEST_FLAP_MM = 6.0
 _FLAP_GAIN = 1.12
+# A dissection runs at least this far. Closing also makes a ball of a coiled vessel, but a shorter one.
+_SHORTEST_FLAP_MM = 35.0
 # The wider lumen is at least this wide, unlike the twigs of a tangle, which closing also turns into a solid.
 _THINNEST_LUMEN_MM = 4.6
 # The middles of two vessels that touch lie within this many radii and a flap of the ball between them.
@@ -81,6 +85,12 @@ class Lumen:
         within = ((voxels >= 0) & (voxels < self.mask.shape)).all(axis=-1)
         return within & self.mask.contains(voxels.reshape(-1, 3)).reshape(within.shape)
 
+    def depths_at(self, points: Floats) -> Floats:
+        """The depth of the sample in the block of each point, and 0 outside."""
+        depths, is_inside = np.zeros(points.shape[:-1]), self.holds(points)
+        depths[is_inside] = self.depths[self.samples_at(np.rint(points[is_inside] / self.voxel_mm).astype(np.int32))]
+        return depths
+
     def samples_at(self, voxels: Indices) -> NDArray[np.intp]:
         """The sample in the block of each of the mask's `voxels`."""
         cells = np.ravel_multi_index(tuple((voxels // self.block).T), self.mask.shape)
@@ -123,7 +133,12 @@ def _with_flaps_filled(mask: Mask, spacing: Spacing) -> Mask:
     voxels = gaps.voxels()[deep]
     sheets = pieces_of(voxels // block, mask.shape)
     is_flap = (np.bincount(sheets, flaps.contains(voxels)) >= np.bincount(sheets) / 2)[sheets]
-    return mask | flaps | inside_balls(solid - mask, voxel_mm, voxels[is_flap] * voxel_mm, depths[deep][is_flap])
+    flaps |= inside_balls(solid - mask, voxel_mm, voxels[is_flap] * voxel_mm, depths[deep][is_flap])
+    return mask | flaps if flaps and _span_mm(components(flaps).largest(), voxel_mm) >= _SHORTEST_FLAP_MM else mask
+
+
+def _span_mm(mask: Mask, voxel_mm: Floats) -> float:
+    return math.hypot(*(voxel_mm * [side.stop - side.start for side in mask.bounding_box()]))
 
 
 def _middles(mask: Mask, samples: Mask, block: Integers, spacing: Spacing) -> tuple[Floats, Floats]:

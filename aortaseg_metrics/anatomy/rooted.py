@@ -115,6 +115,12 @@ class Rooted:
         is_beyond: Flags = np.maximum.accumulate(stops) > np.arange(len(stops))
         return is_beyond
 
+    def leads_to(self, is_marked: Flags) -> Flags:
+        """Which nodes are marked, or have a marked one beyond them."""
+        counts = np.append(0, np.cumsum(is_marked))
+        leads_there: Flags = counts[self.stops] > counts[:-1]
+        return leads_there
+
 
 def bulk_of(steps: Floats, radii: Floats) -> Floats:
     """Length × radius³, in which a short trunk outweighs a long branch."""

@@ -28,7 +28,7 @@ from .trunk import Trunk
 __all__ = ["METHOD_VERSION", "Course", "Tree", "segment_masks", "split_tree"]
 
 # Results record this. It rises whenever the same mask may be split or named differently.
-METHOD_VERSION = 3
+METHOD_VERSION = 4
 
 # From a premature infant's aorta to one with a giant aneurysm.
 _VOLUME_RANGE_MM3 = (200.0, 2e6)
@@ -64,7 +64,7 @@ def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
     skeleton = trace_skeleton(lumen)
     if skeleton is None:
         return nothing
-    skeleton, main = bridged(skeleton, lumen.voxel_mm)
+    skeleton, main = bridged(skeleton, lumen)
     heights = None if known is None else _heights(skeleton, lumen, known | (lumen.mask - posed))
     reading = best_reading(skeleton, main, *_orientation(grid, pose), heights)
     if reading is None or len(reading.division.arms) > MOST_ARMS:

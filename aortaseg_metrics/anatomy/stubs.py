@@ -12,9 +12,11 @@ from .trunk import Trunk
 LEAST_REACH_MM = 5.0
 _LEAST_RADIUS_MM = 0.75
 # A dome is as high as its radius. A vessel is higher, and far higher if it has this share of the trunk's radius, as a
-# saccular aneurysm does.
+# saccular aneurysm does, or the second share and is flat, as a false lumen is.
 _LEAST_REACH_RADII, _SAC_REACH_RADII = 1.25, 3.0
-_SAC_SHARE = 0.7
+_SAC_SHARE, _FLAT_SAC_SHARE = 0.7, 0.5
+# A flat lumen is a round tube for under this share of its length.
+FLAT_SHARE = 0.34
 # The log odds of a vessel start from a logistic fit to the stubs, ridges and rims of the test masks. They rise with the
 # reach, and with the share that is a tube less the waist. They fall at an end of the trunk, and most for what points
 # straight on, like the horns that a label leaves where it stops at a fork.
@@ -46,7 +48,8 @@ def doubt_about(trunk: Trunk, stem: slice, radius: float) -> float:
         odds += _RIM_ODDS + _HORN_ODDS * max(onward @ own, 0.0)
     # A sac on a neck is widest at its end.
     radius = max(radius, tree.radii[stem][-1])
-    is_sac = radius > _SAC_SHARE * trunk.gauges[place] and place < len(trunk.path) - 1
+    share = _SAC_SHARE if tree.is_tube[stem].mean() >= FLAT_SHARE else _FLAT_SAC_SHARE
+    is_sac = radius > share * trunk.gauges[place] and place < len(trunk.path) - 1
     if reach < radius * (_SAC_REACH_RADII if is_sac else _LEAST_REACH_RADII):
         odds = min(odds, 0.0)
     return 0.0 if odds > 0 else float(_LEAST_DOUBT - odds)
