@@ -75,6 +75,7 @@ def _openings(survey: Survey, nodes: Nodes, foot: int, heights: Floats) -> Itera
     is_open = (cosines >= _ONWARD_COSINE) & survey.joins(walls, tree.points[ends])
     is_open &= nearest_balls(walls, tree.points[feet], tree.radii[feet])[1] > _CLEAR_MM
     links = points_between(walls[is_open], tree.points[ends[is_open]])
-    is_open[is_open] = ~survey.joins(links, tree.points[foot]).all(axis=0)
+    # Right beside a link that grazes the stem's wall, any dent would pass for a hole.
+    is_open[is_open] = ~survey.joins((links + tree.points[foot]) / 2, tree.points[foot]).all(axis=0)
     for start, end, length in zip(starts[is_open], ends[is_open], apart[rows, columns][is_open], strict=True):
         yield Passage(tree.path_to(start), end, survey.onward.sizes[end], WORST_MISFIT + length)

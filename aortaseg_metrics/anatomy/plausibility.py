@@ -130,7 +130,8 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
                 lacking = links.is_lacking(others, picks, places[ways, picks] - link.distance_mm)
                 scores -= PRIORS[link.other].absence * lacking
         if NAMES[step] == "left_common_carotid":
-            scores -= priors.FORK_ODDS * (forks_early[chosen[:, NAMES.index("innominate")]] == (picks >= 0))
+            odds = np.where(picks >= 0, priors.FORK_ODDS, priors.NO_CAROTID_ODDS)
+            scores -= odds * (forks_early[chosen[:, NAMES.index("innominate")]] == (picks >= 0))
         is_linked = (chosen[:, [NAMES.index(link.other) for link in prior.links]] >= 0).any(axis=1)
         scores += priors.LINK_ODDS * (is_linked & (picks >= 0))
         chosen = np.column_stack((chosen, picks))

@@ -115,9 +115,9 @@ PRIORS: dict[str, Prior] = {
     "right_renal": Prior(4.5, 0.26, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.2, -0.3), 25,
         (Link("left_renal", -1, 9, length=1.25), Link("sma", 12, 13), Link("coeliac", 34, 14),
          Link("left_common_iliac", -107, 32), Link("left_subclavian", 295, 70)), absence=1.0),
-    "left_accessory_renal": Prior(3.7, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
+    "left_accessory_renal": Prior(4.3, 0.17, _DOWN, (-1, 0.1, -0.05), (-0.9, -0.25, -0.15), 25,
         (Link("left_renal", 12, 26, width=0.65),), needs="left_renal", least_mm=20),
-    "right_accessory_renal": Prior(3.7, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
+    "right_accessory_renal": Prior(4.3, 0.17, _DOWN, (0.92, 0.35, -0.1), (0.9, -0.15, -0.15), 25,
         (Link("right_renal", 12, 26, width=0.65),), needs="right_renal", least_mm=20),
     "ima": Prior(3.5, 0.24, _DOWN, (-0.4, 0.8, -0.35), (-0.25, 0.15, -0.95), 25,
         (Link("left_common_iliac", -42, 16), Link("sma", 80, 25), Link("left_renal", 65, 25))),
@@ -125,8 +125,9 @@ PRIORS: dict[str, Prior] = {
 # fmt: on
 
 # The left carotid leaves the arch, or else forks early from the innominate, as in a bovine arch. These are the log odds
-# against a reading that has it twice or nowhere, and against a common iliac that forks early.
+# against a reading that has it twice, or a common iliac that forks early, and against one that has it nowhere.
 FORK_ODDS = 2.5
+NO_CAROTID_ODDS = 3.5
 
 # The arch, from the ascending aorta to the descending at the same height, and how high the ascending aorta rises
 # at most, with its spread as a share of that.
