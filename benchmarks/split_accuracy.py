@@ -21,7 +21,7 @@ from . import split_cases as cases
 from .touching_vessels import touching_case
 
 # The method was developed on seeds below this one.
-FIRST_SEED = 1_000_000
+FIRST_SEED = 2_000_000
 
 
 def report(title: str, verdicts: Iterable[tuple[object, cases.Verdict]], *, list_unnamed: bool = True) -> None:

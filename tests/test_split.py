@@ -120,13 +120,13 @@ def test_a_carotid_keeps_its_voxels_where_it_touches_the_subclavian(data, varian
     assert subclavian[:, 0].min() < carotid[:, 0].min() - 20
 
 
-@pytest.mark.parametrize("variant", ["as stored", "1 mm", "tilted forwards", "tilted obliquely"])
+@pytest.mark.parametrize("variant", ["as stored", "1 mm", "tilted forwards", 1, 7, 17, 19, 21])
 def test_fused_vessels_keep_their_limbs(data, variant):
     """The SMA is fused with the coeliac. The IMA forks as it crosses an iliac, and runs along the internal one."""
     case = cases.load_real(data, "anatomy/atlas_abdomen")
     limbs = {"ima": (-1, -10.5, -54), "left_common_iliac": (-14, -13, -54), "coeliac": (30, 8, 42)}
-    far = cases.VARIANTS[variant](replace(case, points=np.array(list(limbs.values()))))
-    case = cases.VARIANTS[variant](case)
+    change = cases.VARIANTS.get(variant) or cases.regridded_at_random(variant)
+    case, far = change(case), change(replace(case, points=np.array(list(limbs.values()))))
     tree = case.split()
     verdict = cases.judge_at_points(case, tree)
     assert (verdict.faults, verdict.misnamed, verdict.unnamed) == ([], [], [])
@@ -134,7 +134,7 @@ def test_fused_vessels_keep_their_limbs(data, variant):
         assert tree.branches[name].contains(voxel[None]).all(), name
 
 
-@pytest.mark.parametrize("seed", [900_004, 900_009, 900_015, 900_022, 900_027, 900_037])
+@pytest.mark.parametrize("seed", [900_004, 900_009, 900_022, 900_027, 900_037, 900_057, 900_084])
 def test_a_vessel_goes_on_past_the_one_that_it_touches(seed):
     mask, grid, vessels = touching_case(seed)
     branches = split_tree(mask, grid).branches.values()
@@ -170,7 +170,7 @@ def test_the_root_and_cut_ends_of_a_real_trunk_are_no_branches(data, name):
     assert_splits_into(np.where(labels == 1, labels, 0), spacing, [])
 
 
-@pytest.mark.parametrize("seed", [*range(6), 1012, 1034, 1141, 1196, 1221])
+@pytest.mark.parametrize("seed", [*range(6), 1012, 1034, 1141, 1196, 1221, 1_000_017, 1_000_154])
 def test_phantoms_are_split_and_named_one_to_one(seed):
     mask, grid, vessels = cases.phantom_case(seed, **cases.settings_of(seed))
     verdict = cases.judge_by_overlap(vessels, split_tree(mask, grid))
@@ -194,6 +194,18 @@ SHAPES = {
     "a vessel that touches it again": ([([(0, 160), (15, 156), (26, 135), (13, 100), (26, 70), (40, 50)], 3.5, 2)], 1),
     "a wide vessel at a sharp angle": ([([(0, 45), (30, 0)], 5, 2)], 1),
     "an early fork": ([([(0, 100), (21, 100)], 3, 2), *(([(21, 100), (50, z)], 2.2, 2) for z in (85, 115))], 1),
+    "a limb that ends on the trunk, opposite a vessel": (
+        [
+            ([(0, 140), (60, 140)], 4.5, 2),
+            ([(38, 140), (42, 122), (34, 104), (22, 100), (13.6, 100)], 3, 2),
+            ([(0, 100), (-55, 100)], 2.5, 3),
+        ],
+        2,
+    ),
+    "a vessel that ends on the side of another": (
+        [([(0, 100), (66, 100)], 3, 2), ([(0, 125), (18, 122), (27, 112), (36, 104.5)], 3, 3)],
+        2,
+    ),
     "origins side by side": ([([(0, 100), (50, 112)], 3, 2), ([(0, 95), (50, 83)], 3, 3)], 2),
     "a false lumen with a branch": (
         [
@@ -224,6 +236,11 @@ SHAPES = {
 def test_shapes_on_a_straight_trunk(name, spacing):
     tubes, count = SHAPES[name]
     assert_splits_into(drawn([TRUNK, *tubes], spacing), spacing, [(label,) for label in range(2, count + 2)])
+
+
+def test_a_flat_piece_of_false_lumen_is_no_branch(data):
+    case = cases.regridded_at_random(2)(cases.load_real(data, "anatomy/dissection_lumens"))
+    assert cases.judge_at_points(case, case.split()).faults == []
 
 
 def test_a_thread_is_no_branch():

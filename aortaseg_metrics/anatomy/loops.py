@@ -13,8 +13,6 @@ from .stretches import STRETCH_RADII, WIDER, Survey
 
 # A tip points at what lies within about 70° of straight ahead.
 _AHEAD_COSINE = 0.3
-# The way round a loop is at least this many radii longer than the step across its break.
-_SHORTEST_LOOP_RADII = 8.0
 
 
 class Loop(NamedTuple):
@@ -45,8 +43,7 @@ def loops_in(survey: Survey, gap_mm: float) -> Iterator[Loop]:
         near = np.flatnonzero(gaps <= gap_mm)
         near = near[units(steps[near]) @ units(-steps[last[0]]) >= _AHEAD_COSINE]
         joints = path[((path <= near[:, None]) & (near[:, None] < tree.stops[path])).sum(axis=1) - 1]
-        detours = tree.along[tip] + tree.along[near] - 2 * tree.along[joints] - norms(steps[near])
-        is_loop = on_spine[joints] & (detours >= _SHORTEST_LOOP_RADII * radius)
+        is_loop = on_spine[joints]
         if is_loop.any():
             near, joints = near[is_loop], joints[is_loop]
             is_closed = survey.joins(tree.points[tip], tree.points[near])

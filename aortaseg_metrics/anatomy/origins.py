@@ -6,24 +6,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .graph import Floats, units
+from .graph import units
 from .loops import Loop
 from .passing import WORST_MISFIT
 from .pose import nearest_balls
 from .rerouting import CONTACT_RADII, Passage
 from .rooted import Nodes
-from .stretches import STRETCH_RADII, TUBE_SHARE, WIDER, Survey, points_between
+from .stretches import STRETCH_RADII, WIDER, Survey, points_between
 
 # A contact is a neck of at most this share of the vessel's radius. The vessel goes on both ways, at over 105°.
-_NECK_SHARE = 0.85
+_NECK_SHARE = 0.5
 _PASSING_COSINE = -0.25
 # Two vessels fuse within this many radii of the wall. The lesser has this share of the bulk, unlike a twig.
 _NEAR_RADII = 6.0
 _LEAST_BULK_SHARE = 0.2
 # A vessel leads on from its opening within about 65°, unlike one that only lies against the trunk.
 _ONWARD_COSINE = 0.4
-# An opening of its own lies this far clear of the vessels that already leave the trunk.
-_CLEAR_MM = 1.5
 
 
 def short_start(survey: Survey, loop: Loop) -> Iterator[Passage]:
@@ -33,14 +31,8 @@ def short_start(survey: Survey, loop: Loop) -> Iterator[Passage]:
     for sequel in np.setdiff1d(np.flatnonzero(np.isin(tree.parents, own[1:])), own)[::-1].tolist():
         place = int(np.flatnonzero(own == tree.parents[sequel])[0])
         size, back = behind.sizes[place], tree.along[own[place]] - tree.along[own]
-        if (
-            -back[0] > 2 * size
-            and tree.is_tube[own[:place]].mean() >= TUBE_SHARE
-            and tree.radii[own[(back >= 0) & (back <= CONTACT_RADII * size)]].min()
-            <= _NECK_SHARE * Passage.radius_for(size)
-            and survey.onward.ways[sequel] @ behind.ways[place] < _PASSING_COSINE
-            and survey.onward.sizes[sequel] < WIDER * size
-        ):
+        neck = tree.radii[own[(back >= 0) & (back <= CONTACT_RADII * size)]].min()
+        if neck <= _NECK_SHARE * size and survey.onward.ways[sequel] @ behind.ways[place] < _PASSING_COSINE:
             yield Passage(np.append(loop.other, own[: place + 1]), sequel, size, WORST_MISFIT)
 
 
@@ -57,10 +49,10 @@ def second_openings(survey: Survey) -> Iterator[Passage]:
         if tree.along[fork] - tree.along[foot] <= reach:
             for way in (limb, fork + 1):
                 start = np.arange(way, tree.node_after(way, _NEAR_RADII * survey.onward.sizes[way]) + 1)
-                yield from _openings(survey, start[survey.is_vessel[start]], foot, heights)
+                yield from _openings(survey, start[survey.is_vessel[start]], foot)
 
 
-def _openings(survey: Survey, nodes: Nodes, foot: int, heights: Floats) -> Iterator[Passage]:
+def _openings(survey: Survey, nodes: Nodes, foot: int) -> Iterator[Passage]:
     """The links from the spine to `nodes` with a hole between them and the stem at `foot`. The shortest fits best."""
     tree, spine, sizes = survey.tree, np.flatnonzero(survey.on_spine), survey.onward.sizes[nodes, None]
     apart = np.linalg.norm(tree.points[nodes, None] - tree.points[spine], axis=2) - tree.radii[spine]
@@ -71,9 +63,7 @@ def _openings(survey: Survey, nodes: Nodes, foot: int, heights: Floats) -> Itera
         tree.points[starts] + tree.radii[starts, None] * ways,
         (ways * survey.onward.ways[ends]).sum(axis=1),
     )
-    feet = np.flatnonzero((heights > 0) & (heights[tree.parents] <= 0) & survey.is_vessel)
     is_open = (cosines >= _ONWARD_COSINE) & survey.joins(walls, tree.points[ends])
-    is_open &= nearest_balls(walls, tree.points[feet], tree.radii[feet])[1] > _CLEAR_MM
     links = points_between(walls[is_open], tree.points[ends[is_open]])
     # Right beside a link that grazes the stem's wall, any dent would pass for a hole.
     is_open[is_open] = ~survey.joins((links + tree.points[foot]) / 2, tree.points[foot]).all(axis=0)

@@ -10,15 +10,12 @@ from .graph import Flags, Floats
 from .loops import Loop
 from .pose import nearest_balls
 from .rerouting import Passage
-from .rooted import AORTA_RADIUS_MM, Nodes
+from .rooted import Nodes
 from .stretches import LONGEST_GAP, STRETCH_RADII, WIDER, Survey, points_between
 
 # The most that a passage may misfit, in squared deviations, and what it costs a neighbour to have no way on.
 WORST_MISFIT = 5.5
 _DEAD_END_MISFIT = 8.0
-# A vessel has under this share of the trunk's radius, unlike a false lumen, and nowhere upstream under this of its own.
-_WIDEST_SHARE = 0.6
-_NARROWEST_SHARE = 0.65
 # A neighbour up to this many times as wide could be taken for the vessel.
 _RIVAL_WIDTHS = 2.0
 
@@ -41,11 +38,8 @@ def passages_on(survey: Survey, loop: Loop) -> Iterator[Passage]:
 
 def _best_passage(survey: Survey, line: Nodes, first: int, neighbour: Nodes) -> Passage | None:
     """Where the vessel that comes along `line` best goes on, from one of the line's nodes after `first`."""
-    tree, behind, ports = survey.tree, survey.behind(line), np.arange(first, len(line))
-    ports = ports[np.logical_and.accumulate(tree.radii[line[ports]] <= WIDER * behind.sizes[ports])]
-    ports = ports[np.minimum.accumulate(behind.sizes)[ports] >= _NARROWEST_SHARE * behind.sizes[ports]]
-    ports = ports[behind.sizes[ports] < _WIDEST_SHARE * min(tree.radii[0], AORTA_RADIUS_MM)]
-    behind, before = behind.pick(ports), line[: first + 1]
+    tree, before = survey.tree, line[: first + 1]
+    behind = survey.behind(line).pick(np.arange(first, len(line)))
     # What the line feeds already needs no passage.
     before = before[~survey.on_spine[before] & (tree.parents[before] == np.roll(before, 1))]
     is_sequel = survey.is_vessel & ~tree.beyond_any(before)
@@ -61,7 +55,7 @@ def _best_passage(survey: Survey, line: Nodes, first: int, neighbour: Nodes) -> 
         return None
     best = np.where(is_open, misfits[rows, columns], np.inf).argmin()
     row, column = rows[best], columns[best]
-    return Passage(line[: ports[row] + 1], int(nodes[column]), behind.sizes[row], misfits[row, column], neighbour)
+    return Passage(line[: first + row + 1], int(nodes[column]), behind.sizes[row], misfits[row, column], neighbour)
 
 
 def _losses(survey: Survey, neighbour: Nodes, nodes: Nodes, size: float) -> Floats:

@@ -13,7 +13,7 @@ from .rooted import RADIUS_ERROR_MM, Nodes, Rooted
 
 # A stretch is this many radii long. It is a vessel if this share of it is a tube.
 STRETCH_RADII = 4.0
-TUBE_SHARE = 0.4
+_TUBE_SHARE = 0.4
 # What is this many times as wide as a vessel is another vessel.
 WIDER = 1.5
 # Across a contact, these are the standard deviations of a vessel's turn, and of the logarithm of its radius where that
@@ -75,7 +75,7 @@ class Survey:
         nodes, heirs = np.arange(len(tree.radii)), np.flatnonzero(tree.parents == 0)
         places = np.cumsum(tree.steps(nodes))
         ends = np.searchsorted(places, places + STRETCH_RADII * tree.radii)
-        is_vessel = (ends <= tree.tips) & (_means(tree.is_tube, nodes, np.minimum(ends, tree.tips)) >= TUBE_SHARE)
+        is_vessel = (ends <= tree.tips) & (_means(tree.is_tube, nodes, np.minimum(ends, tree.tips)) >= _TUBE_SHARE)
         on_spine = np.isin(tree.tips, tree.tips[heirs[np.argsort(-tree.bulk[heirs], kind="stable")[:2]]])
         return cls(tree, lumen, Stretches.along(tree.points, tree.radii, places, tree.tips), is_vessel, on_spine)
 
