@@ -125,7 +125,7 @@ def test_components_match_scipy(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_each_search_gives_the_exact_distances(seed):
     rng = np.random.default_rng(seed)
-    shape = tuple(rng.choice([1, 7, 30, 60], 3).tolist())
+    shape = (*rng.choice([1, 7, 30, 60], 2).tolist(), int(rng.choice([1, 7, 31, 32, 33, 64, 150])))
     spacing = tuple(rng.choice([0.3, 0.7, 1.0, 2.5, 5.0], 3).tolist())
     a, b = (rng.random(shape) < rng.choice([0.0002, 0.01, 0.4]) for _ in range(2))
     a.flat[0] = b.flat[-1] = True
@@ -136,7 +136,8 @@ def test_each_search_gives_the_exact_distances(seed):
     swept = sweep_distances(queries.voxels(), runs, intervals.bounds(runs), spacing)
     np.testing.assert_allclose(np.sqrt(swept), expected, rtol=1e-12)
     np.testing.assert_allclose(np.sqrt(tree_distances(queries.voxels(), runs, spacing)), expected, rtol=1e-12)
-    near = nearest.RowSearch(targets, spacing).within(queries.voxels(), rng.choice([48, 400]))
+    search = nearest.Search(queries, targets, spacing)
+    near = search.within(search.voxels, rng.choice([48, 400]), np.full(queries.count, -np.inf))
     np.testing.assert_allclose(np.sqrt(near[near >= 0]), expected[near >= 0], rtol=1e-12)
     assert (near[expected <= min(spacing)] >= 0).all()
 

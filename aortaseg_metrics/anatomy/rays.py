@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from ..engine.compiled import kernel
 from ..engine.grid import Floats, Grid
-from ..engine.intervals import Edges, Indices
+from ..engine.intervals import Edges, Indices, bounds
 from ..engine.masks import Mask
-from ..engine.nearest import RowSearch
 from ..engine.threads import parallel_map, spans
 
 # A ray goes on across a gap, such as a dissection's flap, if the lumen behind it is this thick and at least half as
@@ -59,7 +58,8 @@ class RayCaster:
 
     def __init__(self, mask: Mask, grid: Grid) -> None:
         self.grid = grid
-        self._rows = RowSearch(mask, grid.spacing) if mask else None
+        runs = mask.runs()
+        self._rows = (runs, _index_rows(runs, box := bounds(runs)), box) if mask else None
 
     def cast(self, starts: Floats, directions: Floats, limits: Floats | float, gaps_within: Floats | float) -> RayEnds:
         """Follow a fan of rays from each start.
@@ -84,11 +84,23 @@ class RayCaster:
         edge_mm = 1.5 * max(self.grid.spacing)
 
         def follow(part: slice) -> None:
-            _follow(rows.runs, rows.row_starts, rows.box, edge_mm, *(each[part] for each in fans))
+            _follow(*rows, edge_mm, *(each[part] for each in fans))
 
         parallel_map(follow, spans(shape[0], _RAYS_PER_TASK // shape[1]))
         # The last digits depend on the masks' order in memory, and fitting a centreline would magnify them.
         return RayEnds(reach.radii.round(7), reach.solidity)
+
+
+@kernel
+def _index_rows(runs: Indices, box: Edges) -> Edges:
+    """The first run of each row of the box, and then their number."""
+    rows = box[4] - box[1]
+    starts = np.zeros((box[3] - box[0]) * rows + 1, np.int64)
+    for run in range(len(runs)):
+        starts[(runs[run, 0] - box[0]) * rows + runs[run, 1] - box[1] + 1] += 1
+    for row in range(1, len(starts)):
+        starts[row] += starts[row - 1]
+    return starts
 
 
 @kernel
