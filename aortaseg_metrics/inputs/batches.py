@@ -13,12 +13,11 @@ from ..errors import InputError, format_shape, format_some, naming_case
 from ..scoring.case import Case
 from .arrays import Voxels, as_affines, as_voxels
 from .layout import FIRST_LEVEL, as_batches, refuse_levels, spatial_ndim
-from .metadata import Metadata, is_decollated, metadata_of, unwrapped
+from .metadata import NO_METADATA, Metadata, is_decollated, metadata_of, unwrapped
 from .placing import Turn, turn_between
 from .sample import Sample
 from .spacing import Spacings
 
-_NO_METADATA = Metadata()
 _STACKED = "torch.stack and torch.cat keep only the first case's affine. Pass the list of cases as it is"
 
 
@@ -39,7 +38,7 @@ def samples_of(
     with naming_case(format_some(known, 4) if known else str(numbers[0])):
         spacings = None if spacing is None else Spacings(spacing)
         affines = None if affine is None else as_affines(affine)
-        declared = _Declared(spacings, affine, true[0] if true else _NO_METADATA)
+        declared = _Declared(spacings, affine, true[0] if true else NO_METADATA)
         distinct_names = len(set(ids) or {each.path for each in true})
         arrays = _case_arrays(prediction, reference, declared, config, batched, distinct_names)
         count = len(arrays)
@@ -53,7 +52,7 @@ def samples_of(
         if len(true) != count and spacings is None and affines is None and any(each.has_mm for each in true):
             raise InputError(f"the reference holds {count} cases, but {_STACKED}, or pass spacing=.")
         table = spacings.table(count).tolist() if spacings else None
-    predicted, true = (each if len(each) == count else [_NO_METADATA] * count for each in (predicted, true))
+    predicted, true = (each if len(each) == count else [NO_METADATA] * count for each in (predicted, true))
     samples = []
     for index, ((voxels, true_voxels), own, of_label) in enumerate(zip(arrays, predicted, true, strict=True)):
         name = ids[index] if ids else case_name(of_label.path) if of_label.path else str(numbers[index])

@@ -40,6 +40,9 @@ class Metadata:
         return self.history.contradiction(shape) if self.history else None
 
 
+NO_METADATA = Metadata()
+
+
 def unwrapped(value: Any) -> Any:
     """The tensor of a TorchIO image, which loads itself when asked, or the value itself."""
     return value["data"] if _is_torchio(value) else value
@@ -55,7 +58,7 @@ def is_decollated(value: Any) -> bool:
 def metadata_of(value: Any) -> list[Metadata]:
     """One entry per case that has metadata. `torch.stack` and `cat` keep the first case's only."""
     if is_decollated(value):
-        return [metadata for each in value for metadata in metadata_of(each) or [Metadata()]]
+        return [metadata for each in value for metadata in metadata_of(each) or [NO_METADATA]]
     if _is_torchio(value):
         return _of_torchio(value["affine"], value.get("path"))
     if not (is_tensor(value) and hasattr(value, "meta") and "affine" in value.meta):
