@@ -6,6 +6,13 @@ from pathlib import Path
 
 import pytest
 
+SLOWEST_FILES = ["test_examples.py", "test_split.py", "test_distributed.py"]
+
+
+def pytest_collection_modifyitems(items):
+    """A slow file that came last would leave the other test process idle."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def data():

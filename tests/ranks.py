@@ -1,4 +1,4 @@
-"""What each process of a distributed test runs: `python -m tests.ranks JOB FOLDER`. It leaves its findings as JSON."""
+"""What the processes of the distributed tests run: `python -m tests.ranks FOLDER`. Each leaves its findings as JSON."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import torch.distributed as dist
 from aortaseg_callbacks import AortaCheckpoint, AortaMetricsCallback, AortaMetricsHandler
 from monai.data import DataLoader, partition_dataset
 from monai.handlers import MetricsSaver
+from torch.distributed.launcher import LaunchConfig, elastic_launch
 from torch.utils.data import DistributedSampler
 
 from aortaseg_metrics import InputError
@@ -142,15 +143,22 @@ def others(folder, rank, options):
     return found
 
 
-def spawn(folder):
-    best = fit(folder, DataLoader(cases(5)), strategy="ddp_spawn", devices=2).best_model_path
-    return {"best": Path(best).name}
+def as_rank(folder):
+    (folder / f"{os.environ['RANK']}.json").write_text(json.dumps(spread(folder)))
+    # Now and then gloo hangs or aborts while a process takes its group down, so the ranks leave without that step.
+    dist.barrier()
+
+
+def main(root):
+    """The ranks are forked by torchrun's own launcher, since each new process takes ten seconds to import."""
+    for count in (2, 3):
+        (folder := root / str(count)).mkdir()
+        place = {"rdzv_backend": "c10d", "rdzv_endpoint": "127.0.0.1:0", "local_addr": "127.0.0.1", "run_id": "test"}
+        config = LaunchConfig(1, 1, count, max_restarts=0, start_method="fork", **place)
+        elastic_launch(config, as_rank)(folder)
+    best = fit(root / "spawn", DataLoader(cases(5)), strategy="ddp_spawn", devices=2).best_model_path
+    (root / "spawn.txt").write_text(Path(best).name)
 
 
 if __name__ == "__main__":
-    job, folder = {"spread": spread, "spawn": spawn}[sys.argv[1]], Path(sys.argv[2])
-    (folder / f"{os.environ.get('RANK', 0)}.json").write_text(json.dumps(job(folder)))
-    if dist.is_initialized():
-        # Now and then gloo hangs or aborts while a process takes its group down, so that step is left out.
-        dist.barrier()
-        os._exit(0)
+    main(Path(sys.argv[1]))

@@ -29,27 +29,23 @@ def loopback():
     return {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": LOOPBACK}
 
 
-def launch(folder, job, processes=0):
-    environment = loopback()
-    port = environment["MASTER_PORT"]
-    torchrun = [
-        "-m",
-        "torch.distributed.run",
-        f"--nproc-per-node={processes}",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    command = [sys.executable, *(torchrun if processes else ()), "-m", "tests.ranks", job, folder]
+@pytest.fixture(scope="module")
+def launched(tmp_path_factory):
+    root = tmp_path_factory.mktemp("ranks")
     done = subprocess.run(
-        command,
+        [sys.executable, "-m", "tests.ranks", root],
         cwd=Path(__file__).parents[1],
-        env=os.environ | environment,
+        env=os.environ | loopback() | {"OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
-        timeout=400,
+        timeout=600,
     )
     assert done.returncode == 0, done.stderr[-4000:]
-    return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(max(1, processes))]
+    return root
+
+
+def findings(root, ranks):
+    return [json.loads((root / f"{ranks}/{rank}.json").read_text()) for rank in range(ranks)]
 
 
 def assert_equal_to_one_process(found, count, folder):
@@ -66,9 +62,8 @@ def assert_equal_to_one_process(found, count, folder):
 
 
 @pytest.fixture(scope="module")
-def two(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("two")
-    return folder, launch(folder, "spread", 2)
+def two(launched):
+    return launched / "2", findings(launched, 2)
 
 
 @pytest.mark.parametrize("count", [5, 1])
@@ -76,13 +71,13 @@ def test_two_ranks(two, count, tmp_path):
     assert_equal_to_one_process(two[1], count, tmp_path)
 
 
-def test_seven_cases_on_three_ranks(tmp_path):
-    assert_equal_to_one_process(launch(tmp_path, "spread", 3), 7, tmp_path)
+def test_seven_cases_on_three_ranks(launched, tmp_path):
+    assert_equal_to_one_process(findings(launched, 3), 7, tmp_path)
 
 
-def test_ddp_spawn(tmp_path):
+def test_ddp_spawn(launched, tmp_path):
     one = ranks.fit(tmp_path / "one", DataLoader(ranks.cases(5)))
-    assert launch(tmp_path, "spawn")[0]["best"] == f"epoch=0-step=2-val_score={one.best_model_score:.4f}.ckpt"
+    assert (launched / "spawn.txt").read_text() == f"epoch=0-step=2-val_score={one.best_model_score:.4f}.ckpt"
 
 
 def test_only_repeats_are_dropped(two):

@@ -95,7 +95,7 @@ def _limbs(survey: Survey, line: Nodes, across: Nodes, neighbour: Nodes, size: f
     middles, is_own = tree.points[is_across], np.isin(tree.numbers, line) | tree.beyond_any(np.flatnonzero(is_across))
     before = np.isin(tree.numbers, neighbour) & ~is_own & (_distances(tree.points, middles) > CONTACT_RADII * size)
     is_other = np.isin(tree.tips, tree.tips[before]) | (tree.is_tube & (survey.onward.sizes > _LIMB_WIDTHS * size))
-    is_other = (is_other & ~is_own) | (tree.radii > WIDER * size) & ~is_across
+    is_other = (is_other & ~is_own) | ((tree.radii > WIDER * size) & ~is_across)
 
     reach = _LIMB_RADII * size
     samples = np.flatnonzero(_distances(lumen.graph.points, middles, reach) <= reach)

@@ -85,7 +85,8 @@ def search_rows(
 
     Returns how many stay unsettled.
     """
-    planes, rows, words = np.uint64(box[3] - box[0]), np.uint64(box[4] - box[1]), np.uint64(box[5] - box[2] + 127 >> 6)
+    planes, rows = np.uint64(box[3] - box[0]), np.uint64(box[4] - box[1])
+    words = np.uint64((box[5] - box[2] + 127) >> 6)
     one, half, bound, unsettled = np.uint64(1), np.uint64(_REACH), squared[-1], 0
     for voxel in range(np.uint64(0), np.uint64(len(voxels)), np.uint64(step)):
         own_plane, own_row, best = voxels[voxel, 0] - box[0], voxels[voxel, 1] - box[1], abs(out[voxel])
@@ -99,9 +100,9 @@ def search_rows(
             if plane < planes and row < rows:
                 word = (plane * rows + row) * words + own_word
                 # The voxel's own column is the middle bit.
-                around = bits[word] >> shift | bits[word + one] << one << np.uint64(63) - shift
-                after = trailing_zeros(around >> half | one << half)
-                before = leading_zeros((around << half - one) | one << half - one)
+                around = (bits[word] >> shift) | (bits[word + one] << one << (np.uint64(63) - shift))
+                after = trailing_zeros((around >> half) | (one << half))
+                before = leading_zeros((around << (half - one)) | (one << (half - one)))
                 best = min(best, squared[offset] + gaps_squared[min(before, after)])
         out[voxel] = best if best <= bound else -best
         unsettled += best > bound

@@ -51,8 +51,9 @@ def nearest_distances(queries: Mask, targets: Mask, spacing: Spacing, limits: Fl
         search = Search(queries, targets, spacing)
         _search_in_stages(search.voxels, search, _WINDOW_ROWS, squared)
     else:
+        plane_stride, row_stride, _ = targets.strides
         window = window_of(targets.shape, spacing, _WINDOW_ROWS[0])
-        if not _search_in_one_call(queries.edges, targets.edges, *targets.strides[:2], *window, *spacing, squared):
+        if not _search_in_one_call(queries.edges, targets.edges, plane_stride, row_stride, *window, *spacing, squared):
             search = Search(queries, targets, spacing)
             _search_unsettled(search.voxels, search, _WINDOW_ROWS[1:], squared)
     return np.sqrt(squared, squared)
@@ -86,11 +87,8 @@ class Search:
 
     def __init__(self, queries: Mask, targets: Mask, spacing: Spacing) -> None:
         self.shape, self.spacing = targets.shape, spacing
-        self.runs, self._query_runs, self.voxels = (
-            targets.runs(),
-            queries.runs(),
-            np.empty((queries.count, 3), np.int32),
-        )
+        self.runs, self._query_runs = targets.runs(), queries.runs()
+        self.voxels = np.empty((queries.count, 3), np.int32)
         intervals.expand_runs(self._query_runs, self.voxels)
 
     @lazy
