@@ -48,7 +48,7 @@ def defaults(seed: int, slow: bool) -> None:
 
         full, bare = (timed(partial(evaluate, *each), 2)[0] for each in ((), ("--metrics", METRICS, "--no-report")))
     heading("six whole CTs, as a command", "defaults, s", "three metrics and no report, s", "ratio", "target")
-    row("", f"{full:.1f}", f"{bare:.1f}", f"{full / bare:.1f}", verdict("5", full < 5 * bare))
+    row("phantoms with 23 labels", f"{full:.1f}", f"{bare:.1f}", f"{full / bare:.1f}", verdict("5", full < 5 * bare))
 
 
 def main() -> None:
