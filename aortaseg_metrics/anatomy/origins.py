@@ -59,10 +59,8 @@ def _openings(survey: Survey, nodes: Nodes, foot: int) -> Iterator[Passage]:
     rows, columns = np.nonzero((apart <= STRETCH_RADII * sizes) & (tree.radii[spine] > WIDER * sizes))
     starts, ends = spine[columns], nodes[rows]
     ways = units(tree.points[ends] - tree.points[starts])
-    walls, cosines = (
-        tree.points[starts] + tree.radii[starts, None] * ways,
-        (ways * survey.onward.ways[ends]).sum(axis=1),
-    )
+    walls = tree.points[starts] + tree.radii[starts, None] * ways
+    cosines = (ways * survey.onward.ways[ends]).sum(axis=1)
     is_open = (cosines >= _ONWARD_COSINE) & survey.joins(walls, tree.points[ends])
     links = points_between(walls[is_open], tree.points[ends[is_open]])
     # Right beside a link that grazes the stem's wall, any dent would pass for a hole.
