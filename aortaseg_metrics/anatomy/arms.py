@@ -37,7 +37,7 @@ class Arm:
         length: from the wall to its tip.
         forks_early: whether a vessel forks from it near the wall, and None if it is too short to tell.
         doubt: the log odds against its being a vessel, or 0 if its shape leaves none.
-        sequels: the first nodes of its further parts, where it touches the trunk again.
+        sequels: the first nodes of its further parts, such as a second lumen or the edge of a flat one.
     """
 
     first: int

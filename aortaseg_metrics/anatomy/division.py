@@ -65,7 +65,7 @@ class Division:
         twigs = tree.lesser_children()
         lengths = tree.along[tree.tips[twigs]] - tree.along[tree.parents[twigs]]
         twigs = twigs[(owners[tree.parents[twigs]] >= 0) & (lengths <= _TWIG_RADII * tree.radii[tree.parents[twigs]])]
-        in_twig = tree.beyond_any(twigs[~((twigs[:, None] <= tips) & (tips < tree.stops[twigs, None])).any(axis=1)])
+        in_twig = tree.beyond_any(twigs[~tree.leads_to(np.isin(np.arange(len(owners)), tips))[twigs]])
         stems = np.flatnonzero((owners >= 0) & ~in_twig)
         nearest, heights = nearest_balls(tree.points[in_twig], tree.points[stems], tree.radii[stems])
         owners[in_twig] = np.where(heights <= tree.radii[in_twig], owners[stems[nearest]], owners[in_twig])

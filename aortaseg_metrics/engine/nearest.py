@@ -135,23 +135,25 @@ def _search_in_one_call(
         if 2 * unsettled >= _SAMPLE:
             return False
         unsettled = search_rows(voxels, bits, box, offsets, offsets_squared, gaps_squared, variable(1), out)
+    if unsettled == 0:
+        return True
     if (unsettled - _SETUP_PER_RUN) * len(runs) > _SETUP:
         return False
     # With the voxels in the inner loop, the processor compares several at once.
     left, count = np.empty((4, unsettled)), 0
     planes, rows, columns, best = left[0], left[1], left[2], left[3]
-    for voxel in range(len(out) if unsettled else 0):
+    for voxel in range(len(out)):
         if out[voxel] < 0:
             planes[count], rows[count], columns[count] = voxels[voxel, 0], voxels[voxel, 1], voxels[voxel, 2]
             best[count] = np.inf
             count += 1
-    for run in range(len(runs) if unsettled else 0):
+    for run in range(len(runs)):
         plane, row, first, last = float(runs[run, 0]), float(runs[run, 1]), float(runs[run, 2]), runs[run, 3] - 1.0
         for voxel in range(count):
             across, down = (plane - planes[voxel]) * plane_mm, (row - rows[voxel]) * row_mm
             along = max(first - columns[voxel], columns[voxel] - last, 0.0) * column_mm
             best[voxel] = min(best[voxel], across * across + down * down + along * along)
-    for voxel in range(len(out) - 1 if unsettled else -1, -1, -1):
+    for voxel in range(len(out) - 1, -1, -1):
         if out[voxel] < 0:
             count -= 1
             out[voxel] = best[count]
