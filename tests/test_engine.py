@@ -9,17 +9,15 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-import aortaseg_metrics as am
-from aortaseg_metrics.engine import intervals, masks, nearest, surfaces, unstored
+from aortaseg_metrics.engine import intervals, nearest
 from aortaseg_metrics.engine.box_tree import tree_distances
 from aortaseg_metrics.engine.components import components
 from aortaseg_metrics.engine.distance_transform import sweep_distances
 from aortaseg_metrics.engine.distances import Distances
 from aortaseg_metrics.engine.masks import Mask
-from aortaseg_metrics.engine.scan import NotALabelError, find_changes, mask_of, masks_from_changes, scan_labels
+from aortaseg_metrics.engine.scan import NotALabelError, find_runs, mask_of, masks_from_runs, scan_labels
 from aortaseg_metrics.engine.threads import parallel_map
 from aortaseg_metrics.errors import InputError
-from aortaseg_metrics.phantoms import make_phantom
 
 SEEDS = range(25)
 
@@ -206,17 +204,8 @@ def test_undefined_distances_pool_to_an_undefined_one():
 
 def test_slabs_beyond_four_billion_voxels_keep_their_place():
     shape, row = (5000, 1000, 1000), np.array([0, 7, 7, 0], np.uint8)
-    found = masks_from_changes([find_changes(row, plane * 10**6) for plane in (1, 4999)], shape)
+    found = masks_from_runs([find_runs(row, plane * 10**6, shape) for plane in (1, 4999)], shape)
     assert found[7].runs().tolist() == [[1, 0, 1, 3], [4999, 0, 1, 3]]
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_a_mask_is_transposed_alike_in_slabs(monkeypatch, seed):
-    monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 200)
-    rng = np.random.default_rng(seed)
-    array = rng.random(rng.integers(2, 20, 3)) < rng.choice([0.2, 0.9])
-    for axes in itertools.permutations(range(3)):
-        assert_same(mask_of(array).transposed(axes), np.ascontiguousarray(array.transpose(axes)))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -225,45 +214,6 @@ def test_pooled_histograms_are_that_of_all_values(seed):
     parts = [np.sqrt(rng.integers(0, 40, rng.integers(0, 30))) for _ in range(rng.integers(2, 8))]
     pooled = Distances.pooled([Distances.of(part.copy()) for part in parts])
     np.testing.assert_array_equal(pooled, np.unique(np.concatenate(parts), return_counts=True))
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_unstored_masks_act_as_stored_ones(monkeypatch, seed):
-    monkeypatch.setattr(unstored, "_COPIED_EDGES", 0)
-    monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 100)
-    rng = np.random.default_rng(seed)
-    a, b, c, d = (rng.random((9, 8, 14)) < share for share in (0.3, 0.1, 0.5, 0.1))
-    union = unstored.union_of([mask_of(a), mask_of(d)], a.shape)
-    for mask, array in ((unstored.without(union, mask_of(a & b)), (a | d) & ~(a & b)), (union, a | d)):
-        expected = mask_of(array)
-        assert mask.count == expected.count
-        assert 0 < mask.edge_count <= expected.edge_count
-        assert_same(mask_of(c) & mask, array & c)
-        assert_same(mask.piecewise(lambda piece: piece), array)
-        np.testing.assert_array_equal(mask.planes(2, 5).edges, expected.planes(2, 5).edges)
-        np.testing.assert_array_equal(mask.runs(), expected.runs())
-        assert "edges" not in vars(mask)
-        assert_same(mask, array)
-
-
-@pytest.mark.parametrize(("labels", "ignore_label"), [(1, 9), (2, None)])
-def test_the_whole_catalogue_on_noise_is_the_same_in_parts(monkeypatch, labels, ignore_label):
-    phantom = make_phantom(1, spacing=(4, 4, 5))
-    ref = phantom.mask.astype(np.uint8)
-    ref[:, :, 60:] *= labels
-    rng = np.random.default_rng(0)
-    pred = np.where(rng.random(ref.shape) < 0.15, rng.integers(1, labels + 1, ref.shape), ref)
-    ref[:, :, 40:44] = ignore_label or 0
-
-    def means():
-        return am.evaluate_case(pred, ref, affine=phantom.affine, metrics="all", ignore_label=ignore_label).means
-
-    monkeypatch.setattr(surfaces, "_EDGES_AT_ONCE", 1 << 30)
-    whole = means()
-    monkeypatch.setattr(surfaces, "_EDGES_AT_ONCE", 10_000)
-    monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 20_000)
-    monkeypatch.setattr(unstored, "_COPIED_EDGES", 20_000)
-    assert means() == pytest.approx(whole, rel=1e-12, nan_ok=True)
 
 
 @pytest.mark.parametrize("collecting", [True, False])
@@ -294,23 +244,3 @@ def test_nested_maps_from_many_threads_finish_in_order():
 def test_map_raises_the_first_items_error():
     with pytest.raises(ValueError, match="'x'"):
         parallel_map(int, ["1", "x", "y", "2"])
-
-
-@pytest.mark.parametrize("settings", [{}, {"neighbourhood": 26}, {"convention": "deepmind"}])
-@pytest.mark.parametrize("noisy_planes", [40, 6])
-def test_noise_taken_in_parts_gives_the_values_of_the_whole(monkeypatch, settings, noisy_planes):
-    """Noise in six planes is too far for the first, near search."""
-    ref = np.zeros((40, 30, 34), bool)
-    ref[25:40, 0:9, 20:28] = True
-    pred = np.random.default_rng(0).random(ref.shape) < 0.3
-    pred[noisy_planes:] = False
-
-    def rows():
-        metrics = "hd,hd95,assd,nsd,far_islands,hd95_without_islands,missing_slices"
-        row = am.evaluate_case(pred, ref, spacing=(1.1, 2, 0.8), metrics=metrics, **settings).records[0].rows["1"]
-        return {key: value for key, value in row.items() if key != "status"}
-
-    whole = rows()
-    monkeypatch.setattr(surfaces, "_EDGES_AT_ONCE", 300)
-    monkeypatch.setattr(masks, "_VOXELS_AT_ONCE", 500)
-    assert rows() == pytest.approx(whole, rel=1e-12)

@@ -210,9 +210,9 @@ def test_values_that_are_no_labels(tmp_path, ref):
 
 
 def test_noise_past_the_limit_is_refused(tmp_path, ref, monkeypatch):
-    monkeypatch.setattr(volumes, "MAX_CHANGES", 200)
+    monkeypatch.setattr(volumes, "MAX_RUNS", 200)
     noise = np.random.default_rng(0).integers(0, 2, blocks().shape, np.uint8)
-    assert "changes more than 200 times" in failure_of(score(save(tmp_path / "noise.nii", noise), ref))
+    assert "more than 200 runs" in failure_of(score(save(tmp_path / "noise.nii", noise), ref))
 
 
 @pytest.mark.parametrize("compress", [True, False])

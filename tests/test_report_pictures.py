@@ -9,7 +9,6 @@ import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 from PIL import Image
-from scipy import ndimage
 
 import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
@@ -73,24 +72,6 @@ def test_views_are_anatomical_however_the_voxels_are_stored(codes, order):
     assert np.array_equal(coronal.thickness(exhibit.measured.whole.reference), pair()[1].sum(axis=1).T[::-1, ::-1])
     assert coronal.place(exhibit.worst_point[0]) == (0.5, 1.5)
     assert largest_distances(exhibit)[0][0, 0] == pytest.approx(np.linalg.norm([9, 8, 9]))
-
-
-@pytest.mark.parametrize("convention", ["monai", "deepmind"])
-def test_a_mask_taken_in_pieces_gives_the_same_pictures(monkeypatch, convention):
-    noise = np.random.default_rng(0).random(pair()[1].shape) < 0.2
-    exhibit = exhibit_of(am.evaluate_case(noise, pair()[1], affine=AFFINE, metrics="hd95", convention=convention))
-    stored = exhibit_of(am.evaluate_case(noise, pair()[1], affine=AFFINE, metrics="dice"))
-    expected = [drawing.pixels for drawing in agreement_panel(stored).drawings]
-    for name in ("masks._VOXELS_AT_ONCE", "surfaces._EDGES_AT_ONCE", "unstored._COPIED_EDGES"):
-        monkeypatch.setattr(f"aortaseg_metrics.engine.{name}", 50)
-    for drawing, pixels in zip(agreement_panel(exhibit).drawings, expected, strict=True):
-        assert np.array_equal(drawing.pixels, pixels)
-    assert exhibit.measured.whole.surfaces[0].is_huge
-    assert np.array_equal(exhibit.views[0].thickness(exhibit.measured.whole.prediction), noise.sum(1).T[::-1, ::-1])
-    surfaces = [mask & ~ndimage.binary_erosion(mask) for mask in (noise, pair()[1] > 0)]
-    spacing = np.linalg.norm(AFFINE[:3, :3], axis=0)
-    each = [np.where(a, ndimage.distance_transform_edt(~b, spacing), -1) for a, b in (surfaces, surfaces[::-1])]
-    assert largest_distances(exhibit)[0] == pytest.approx(np.maximum(*each).max(axis=1).T[::-1, ::-1])
 
 
 def test_masks_that_are_loaded_in_blocks_are_whole(monkeypatch, tmp_path):

@@ -65,6 +65,11 @@ class BranchGauge:
     def origin_diameter_mm(self) -> float:
         return float(np.median(self._ostium.sections.diameters_mm)) if self._ostium else math.nan
 
+    @property
+    def surroundings(self) -> Mask:
+        """All that `origin_in` looks at."""
+        return self._ostium.surroundings if self._ostium else Mask.empty(self.grid.shape)
+
     def origin_in(self, mask: Mask) -> Origin:
         """Measure the origin in a mask that holds the vessel and its feeder. Both are NaN if the reference has none."""
         ostium = self._ostium

@@ -125,9 +125,9 @@ def pooled(mask: Mask, voxel_mm: Floats, most: int) -> tuple[Integers, Indices]:
 def _pool_layers(mask: Mask, block: Integers, voxels: Indices) -> int:
     """Fill `voxels` and count them, or stop one past their end. The runs of noise are decoded a slab at a time."""
     table = np.full((*(-(-np.array(mask.shape[1:]) // block[1:])), 4), -1, dtype=np.int32)
-    planes, count = int(-(-mask.slabs()[0].stop // block[0]) * block[0]), 0
+    planes, count = int(-(-mask.shape[0] // (len(mask.slabs()) * block[0])) * block[0]), 0
     for start in range(0, mask.shape[0], planes):
-        count += _pool(mask.planes(start, start + planes).runs(), block, table, voxels[count:])
+        count += _pool(mask.planes(slice(start, start + planes)).runs(), block, table, voxels[count:])
         if count > len(voxels):
             break
     return count

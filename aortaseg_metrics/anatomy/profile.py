@@ -77,7 +77,7 @@ class Profile:
 
     @property
     def nbytes(self) -> int:
-        parts = (self.planes, self.centreline, self.segments, self.off_trunk.edges, *self.sections)
+        parts = (self.planes, self.centreline, self.segments, self.off_trunk, *self.sections)
         return sum(each.nbytes for each in parts)
 
 

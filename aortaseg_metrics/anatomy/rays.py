@@ -1,4 +1,4 @@
-"""How far a ray runs inside a mask, finer than the voxels. The mask is read from its runs and interpolated linearly.
+"""How far a ray runs inside a mask, finer than the voxels. The mask is held as bits and interpolated linearly.
 
 Points and directions are in mm along the user's array axes, so that the order in memory changes no result.
 """
@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.bit_rows import Bits, no_bits, set_bits
 from ..engine.compiled import kernel
 from ..engine.grid import Floats, Grid
-from ..engine.intervals import Edges, Indices, bounds
+from ..engine.intervals import Edges
 from ..engine.masks import Mask
 from ..engine.threads import parallel_map, spans
 
@@ -57,9 +58,11 @@ class RayCaster:
     """One mask, indexed for any number of rays."""
 
     def __init__(self, mask: Mask, grid: Grid) -> None:
-        self.grid = grid
-        runs = mask.runs()
-        self._rows = (runs, _index_rows(runs, box := bounds(runs)), box) if mask else None
+        self.grid, sides = grid, mask.bounding_box()
+        self._box = np.array([*(side.start for side in sides), *(side.stop for side in sides)], np.int64)
+        self._bits = no_bits(self._box)
+        for part in mask.in_slabs():
+            set_bits(part.runs(), self._box, self._bits)
 
     def cast(self, starts: Floats, directions: Floats, limits: Floats | float, gaps_within: Floats | float) -> RayEnds:
         """Follow a fan of rays from each start.
@@ -70,10 +73,8 @@ class RayCaster:
             limits: how far each ray may run.
             gaps_within: a ray crosses only the gaps that end within this distance.
         """
-        shape, rows = directions.shape[:2], self._rows
+        shape = directions.shape[:2]
         reach = RayEnds(np.zeros(shape), np.ones(shape[0]))
-        if rows is None:
-            return reach
         fans = (
             to_voxels(starts, self.grid),
             to_voxels(directions, self.grid),
@@ -84,7 +85,7 @@ class RayCaster:
         edge_mm = 1.5 * max(self.grid.spacing)
 
         def follow(part: slice) -> None:
-            _follow(*rows, edge_mm, *(each[part] for each in fans))
+            _follow(self._bits, self._box, edge_mm, *(each[part] for each in fans))
 
         parallel_map(follow, spans(shape[0], _RAYS_PER_TASK // shape[1]))
         # The last digits depend on the masks' order in memory, and fitting a centreline would magnify them.
@@ -92,21 +93,8 @@ class RayCaster:
 
 
 @kernel
-def _index_rows(runs: Indices, box: Edges) -> Edges:
-    """The first run of each row of the box, and then their number."""
-    rows = box[4] - box[1]
-    starts = np.zeros((box[3] - box[0]) * rows + 1, np.int64)
-    for run in range(len(runs)):
-        starts[(runs[run, 0] - box[0]) * rows + runs[run, 1] - box[1] + 1] += 1
-    for row in range(1, len(starts)):
-        starts[row] += starts[row - 1]
-    return starts
-
-
-@kernel
 def _follow(
-    runs: Indices,
-    row_starts: Edges,
+    bits: Bits,
     box: Edges,
     edge_mm: float,
     starts: Floats,
@@ -116,24 +104,20 @@ def _follow(
     radii: Floats,
     solidity: Floats,
 ) -> None:
+    rows, words = box[4] - box[1], (box[5] - box[2] + 127) >> 6
+
     def interpolated(plane: float, row: float, column: float) -> float:
         first_plane, first_row, left = math.floor(plane), math.floor(row), math.floor(column)
         total = 0.0
+        if not box[2] - 1 <= left < box[5]:
+            return total
         for near_plane in range(max(first_plane, box[0]), min(first_plane + 2, box[3])):
             for near_row in range(max(first_row, box[1]), min(first_row + 2, box[4])):
-                line = np.uint64((near_plane - box[0]) * (box[4] - box[1]) + near_row - box[1])
-                run, stop = row_starts[line], row_starts[line + np.uint64(1)]
-                high = stop
-                while run < high:
-                    middle = (run + high) >> 1
-                    if runs[np.uint64(middle), 3] <= left:
-                        run = middle + 1
-                    else:
-                        high = middle
-                if run < stop:
-                    # Runs never touch, so no other run can hold either of the two columns.
-                    share = min(1.0, column + 1 - runs[np.uint64(run), 2], runs[np.uint64(run), 3] - column)
-                    total += max(share, 0.0) * (1 - abs(plane - near_plane)) * (1 - abs(row - near_row))
+                at = 64 * (((near_plane - box[0]) * rows + near_row - box[1]) * words + 1) + left - box[2]
+                on_left = np.int64(bits[np.uint64(at >> 6)]) >> (at & 63) & 1
+                on_right = np.int64(bits[np.uint64((at + 1) >> 6)]) >> ((at + 1) & 63) & 1
+                share = on_left + (on_right - on_left) * (column - left)
+                total += share * (1 - abs(plane - near_plane)) * (1 - abs(row - near_row))
         return total
 
     values = np.empty(1024)

@@ -5,6 +5,7 @@ An entry here appears in the config, the functions, the classes, the callbacks, 
 
 import functools
 import math
+import operator
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
@@ -40,7 +41,8 @@ def _overlap(name: str, title: str, definition: str, formula: Callable[["Measure
 
 def _hausdorff(percent: float) -> DistanceMetric:
     definition = f"percentile {percent:g} of the surface distances"
-    return DistanceMetric(f"hd{percent:g}", f"HD{percent:g}", definition, lambda pair: pair.hausdorff(percent))
+    formula = operator.attrgetter("hd95") if percent == 95 else operator.methodcaller("hausdorff", percent)
+    return DistanceMetric(f"hd{percent:g}", f"HD{percent:g}", definition, formula)
 
 
 def _branch_rate(name: str, title: str, counted: str, *columns: str) -> BranchMetric:
@@ -126,8 +128,7 @@ SPECIFICITY = CountMetric("specificity", "Specificity", "TN / (TN + FP)", lambda
 RVD = CountMetric("rvd", "RVD", "(predicted volume − reference volume) / reference volume",
                   lambda p: 0.0 if p.status == "absent" else ratio(p.fp - p.fn, p.tp + p.fn), better="zero")
 HD95 = _hausdorff(95)
-ASSD = DistanceMetric("assd", "ASSD", "the mean of the distances from both surfaces, pooled",
-                      lambda p: p.distances.to_reference.mean_mm(p.distances.to_prediction))
+ASSD = DistanceMetric("assd", "ASSD", "the mean of the distances from both surfaces, pooled", lambda p: p.assd)
 
 _METRICS: tuple[Metric, ...] = (
     DICE,

@@ -52,13 +52,25 @@ def window_of(shape: Shape, spacing: Spacing, rows: int) -> Window:
 
 @kernel
 def bit_rows(runs: Indices, query_runs: Indices) -> tuple[Bits, Edges]:
-    """The part of `runs` that the queries can reach, and its box. An empty word lies before each row."""
+    """The part of `runs` that the queries can reach, and its box."""
     box, around = intervals.bounds(runs), intervals.bounds(query_runs)
     for axis in range(3):
         box[axis] = max(box[axis], around[axis] - _REACH)
         box[axis + 3] = max(min(box[axis + 3], around[axis + 3] + _REACH), box[axis])
+    bits = no_bits(box)
+    set_bits(runs, box, bits)
+    return bits, box
+
+
+@kernel
+def no_bits(box: Edges) -> Bits:
+    """The rows of a box. An empty word lies before each, and two after the last."""
+    return np.zeros((box[3] - box[0]) * (box[4] - box[1]) * ((box[5] - box[2] + 127) >> 6) + 2, np.uint64)
+
+
+@kernel
+def set_bits(runs: Indices, box: Edges, bits: Bits) -> None:
     rows, words = box[4] - box[1], (box[5] - box[2] + 127) >> 6
-    bits = np.zeros((box[3] - box[0]) * rows * words + 2, np.uint64)
     for run in range(len(runs)):
         if box[0] <= runs[run, 0] < box[3] and box[1] <= runs[run, 1] < box[4]:
             origin = 64 * (((runs[run, 0] - box[0]) * rows + runs[run, 1] - box[1]) * words + 1) - box[2]
@@ -67,7 +79,6 @@ def bit_rows(runs: Indices, query_runs: Indices) -> tuple[Bits, Edges]:
                 count = min(stop - start, 64 - (start & 63))
                 bits[np.uint64(start >> 6)] |= ~np.uint64(0) >> np.uint64(64 - count) << np.uint64(start & 63)
                 start += count
-    return bits, box
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Connected components of a mask. Voxels that share a face, an edge or a corner are connected."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 from .compiled import kernel
 from .intervals import Edges, Indices
 from .masks import Mask
-from .unstored import is_too_large_to_copy, without
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,17 @@ class Components:
 
     def overlaps(self, other: Mask) -> NDArray[np.int64]:
         """How many voxels of each component lie in `other`."""
-        shared = (other & self.mask).edges
-        labels = self.run_labels[self.mask.edges.searchsorted(shared[::2], side="right") // 2]
-        return np.bincount(labels, shared[1::2] - shared[::2], self.count).astype(np.int64)
+        counts = np.zeros(self.count, np.int64)
+        for part, labels in self._in_slabs():
+            shared = (part if other is self.mask else part & other).edges
+            np.add.at(counts, labels[part.edges.searchsorted(shared[::2], side="right") // 2], np.diff(shared)[::2])
+        return counts
 
     def select(self, keep: NDArray[np.bool_]) -> Mask:
         """The union of the components that `keep` marks."""
-        mask, kept = self.mask, keep[self.run_labels]
-        if is_too_large_to_copy(mask.edge_count) and 2 * np.count_nonzero(kept) > len(kept):
-            return without(mask, self.select(~keep))
-        return Mask(mask.shape, mask.edges.view("V16")[kept].view(np.int64))  # A run is two edges.
+        # A run is two edges.
+        kept = (part.edges.view("V16")[keep[labels]].view(np.int64) for part, labels in self._in_slabs())
+        return self.mask if keep.all() else self.mask.derived(kept)
 
     def one(self, index: int) -> Mask:
         return self.select(np.arange(self.count) == index)
@@ -47,21 +48,28 @@ class Components:
 
     def voxel_labels(self) -> Indices:
         """The component of each voxel, in the order of `mask.voxels()`."""
-        return np.repeat(self.run_labels, self.mask.edges[1::2] - self.mask.edges[::2])
+        return np.repeat(self.run_labels, np.diff(self.mask.edges)[::2])
+
+    def _in_slabs(self) -> Iterator[tuple[Mask, Indices]]:
+        stop = 0
+        for part in self.mask.in_slabs():
+            yield part, self.run_labels[stop : (stop := stop + part.edge_count // 2)]
 
 
 def components(mask: Mask) -> Components:
+    """By union-find over runs. A parent always comes before its child."""
     plane_stride, row_stride, _ = mask.strides
-    return Components(mask, *_label_runs(mask.edges, row_stride, plane_stride))
+    parents, stop = np.arange(mask.edge_count // 2, dtype=np.int32), 0
+    for slab in mask.slabs():
+        part = mask.planes(slice(slab.start - 1, slab.stop))
+        stop += part.planes(slab).edge_count // 2
+        _join_runs(part.edges, stop - part.edge_count // 2, row_stride, plane_stride, parents)
+    return Components(mask, parents, _number_roots(parents))
 
 
 @kernel
-def _label_runs(edges: Edges, row_stride: int, plane_stride: int) -> tuple[Indices, int]:
-    """Union-find over runs. A parent always comes before its child."""
+def _join_runs(edges: Edges, runs_before: int, row_stride: int, plane_stride: int, parents: Indices) -> None:
     run_count = len(edges) // 2
-    parents = np.empty(run_count, np.int32)
-    for run in range(run_count):
-        parents[run] = run
     for shift in (row_stride, plane_stride - row_stride, plane_stride, plane_stride + row_stride):
         first = 0
         for run in range(run_count):
@@ -70,7 +78,7 @@ def _label_runs(edges: Edges, row_stride: int, plane_stride: int) -> tuple[Indic
                 first += 1
             other = first
             while other < run and edges[2 * other] <= stop:
-                a, b = run, other
+                a, b = runs_before + run, runs_before + other
                 while parents[a] != parents[b]:
                     if parents[a] < parents[b]:
                         a, b = b, a
@@ -78,11 +86,16 @@ def _label_runs(edges: Edges, row_stride: int, plane_stride: int) -> tuple[Indic
                     parents[a] = parents[b]
                     a = above
                 other += 1
+
+
+@kernel
+def _number_roots(parents: Indices) -> int:
+    """Turn parents into labels, and count those."""
     count = 0
-    for run in range(run_count):
+    for run in range(len(parents)):
         if parents[run] == run:
             parents[run] = count
             count += 1
         else:
             parents[run] = parents[parents[run]]
-    return parents, count
+    return count

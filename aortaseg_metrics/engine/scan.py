@@ -1,22 +1,23 @@
 """The one pass over a label map: from voxels of any dtype and memory order to a mask per label."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .compiled import kernel, prefetch, variable
+from . import packing
+from .compiled import kernel, prefetch
 from .intervals import PADDING, Edges
 from .masks import ALL_AXES, Mask, Shape, permuted
-from .threads import parallel_map, spans, thread_count
+from .threads import parallel_stream, spans, thread_count
 
 Array = NDArray[Any]
-Integers = NDArray[np.integer[Any]]
-Changes = tuple[Integers, Integers]
-"""Where the label changes, as positions in the flattened image, and the label from there on."""
+Runs = dict[int, Edges]
+"""The edges of each non-zero label in some consecutive voxels. The labels rise."""
 
 # Labels stored as floats may be off by this much, as after a scale factor in a file's header.
 LABEL_TOLERANCE = 0.01
@@ -24,8 +25,8 @@ MAX_LABELS = 4096
 _MAX_LABEL_VALUE = 2**53
 _SLAB_BYTES = 1 << 23
 _SMALLEST_SLAB_BYTES = 1 << 20
-# Slabs with few changes are joined, which saves calls. Joining those of noise would double their memory.
-_JOINED_CHANGES = 1 << 20
+# A slab of noise takes about 40 bytes a voxel for a moment.
+_SLAB_VOXELS = 1 << 20
 # The processor's own prefetching stops at the end of each page of memory.
 _WORDS_AHEAD = 256
 
@@ -49,14 +50,15 @@ def scan_labels(array: Array) -> dict[int, Mask]:
     if order != ALL_AXES:
         back = [order.index(axis) for axis in ALL_AXES]
         return {label: mask.transposed(back) for label, mask in scan_labels(array.transpose(order)).items()}
+    shape: Shape = array.shape
     if array.nbytes < 2 * _SMALLEST_SLAB_BYTES:
-        return masks_from_changes([find_changes(array, 0)], array.shape)
-    plane_size = array.shape[1] * array.shape[2]
+        return {label: Mask(shape, edges) for label, edges in find_runs(array, 0, shape).items()}
     threads = min(thread_count(), array.nbytes // _SMALLEST_SLAB_BYTES)
-    slab_count = threads * math.ceil(array.nbytes / (threads * _SLAB_BYTES))
-    slabs = spans(len(array), math.ceil(len(array) / slab_count))
-    changes = parallel_map(lambda slab: find_changes(array[slab], slab.start * plane_size), slabs)
-    return masks_from_changes(changes, array.shape)
+    slab_count = threads * math.ceil(max(array.nbytes / _SLAB_BYTES, array.size / _SLAB_VOXELS) / threads)
+    slabs, plane_size = spans(shape[0], math.ceil(shape[0] / slab_count)), shape[1] * shape[2]
+    return masks_from_runs(
+        parallel_stream(lambda slab: find_runs(array[slab], slab.start * plane_size, shape), slabs, edges_in), shape
+    )
 
 
 def mask_of(array: Array) -> Mask:
@@ -64,62 +66,61 @@ def mask_of(array: Array) -> Mask:
     return Mask.union(scan_labels(array).values(), array.shape)
 
 
-def find_changes(slab: Array, offset: int) -> Changes:
+def find_runs(slab: Array, offset: int, shape: Shape) -> Runs:
     """Scan consecutive voxels that start at `offset` in the flattened image, so that a file can be streamed."""
     flat = slab.ravel()
     data = flat.view(np.uint8)
     data.setflags(write=False)  # One compiled version serves read-only and writable input.
-    positions = _changing_places(np.frombuffer(data, np.uint64, len(data) // 8), data, flat.itemsize)
-    values = flat.take(positions, mode="clip")
-    if len(values):
-        values[-1] = 0
-    return as_changes(positions + offset if offset else positions, values)
+    places = _changing_places(np.frombuffer(data, np.uint64, len(data) // 8), data, flat.itemsize)
+    return runs_between(places, flat.take(places[:-1]), offset, shape) if len(places) else {}
 
 
-def as_changes(positions: Edges, values: Array) -> Changes:
-    """From the places where the stored value changes. Floats must be close to whole numbers."""
-    labels = values
-    if values.dtype.kind == "f":
-        positions, labels, invalid = _rounded_changes(positions, values.astype(np.float64))
-        if invalid >= 0:
-            raise NotALabelError(math.nan if np.isnan(values).any() else float(values[invalid]))
-    # Noise changes at every third voxel, so a change takes no more room than it needs.
-    if labels.dtype != np.uint8:
-        labels = labels.astype(np.uint8 if 0 <= np.bitwise_or.reduce(labels) < 256 else np.int64)
-    return positions.astype(np.int64 if len(positions) and positions[-1] >= 2**32 else np.uint32), labels
+def runs_between(places: Edges, values: Array, offset: int, shape: Shape) -> Runs:
+    """Each value holds from its place to the next, counted from `offset`. Floats must be close to whole numbers."""
+    labels = _rounded(values) if values.dtype.kind == "f" else values.astype(np.int64)
+    edges, found, fits = _group_runs(places, labels, offset, shape[1], shape[2])
+    if fits:
+        return {label: edges[start:stop] for label, start, stop in found.tolist()}
+    distinct = np.union1d(labels, 0)
+    _refuse_too_many(distinct[distinct != 0].tolist())
+    zero = int(distinct.searchsorted(0))
+    by_rank = runs_between(places, distinct.searchsorted(labels) - zero, offset, shape)
+    return {int(distinct[rank + zero]): each for rank, each in by_rank.items()}
 
 
-def masks_from_changes(slabs: Iterable[Changes], shape: Shape) -> dict[int, Mask]:
-    """Sort the runs of consecutive slabs by label."""
-    found = [slab for slab in slabs if len(slab[0])]
-    if len(found) > 1 and sum(len(positions) for positions, _ in found) < _JOINED_CHANGES:
-        positions, labels = map(np.concatenate, zip(*found, strict=True))
-        found = [(positions, labels)]
-    # Each label has a slot in the tables below. One that fits a byte is its own slot.
-    values: Sequence[int] = range(256)
-    if any(labels.itemsize > 1 for _, labels in found):
-        values = _distinct_labels(found)
-        found = [(positions, np.searchsorted(values, labels).astype(np.uint16)) for positions, labels in found]
-    background, stops = values.index(0), np.zeros(len(values), np.int64)
-    for positions, slots in found:
-        _group_runs(positions, slots, background, shape[1], shape[2], False, stops, stops, stops)
-    used, ends = stops.nonzero()[0], np.add.accumulate(stops)
-    edges, starts = np.empty(ends[-1], np.int64), ends - stops
-    stops = starts.copy()
-    for positions, slots in found:
-        _group_runs(positions, slots, background, shape[1], shape[2], True, edges, starts, stops)
-    return {values[slot]: Mask(shape, edges[starts[slot] : stops[slot]]) for slot in used.tolist()}
+def edges_in(runs: Runs) -> int:
+    return sum(map(len, runs.values()))
 
 
-def _distinct_labels(slabs: Sequence[Changes]) -> list[int]:
-    """Rising, with the background."""
-    values: list[int] = np.unique(np.concatenate([[0], *(np.unique(labels) for _, labels in slabs)])).tolist()
-    if len(values) > MAX_LABELS + 1:
+def masks_from_runs(slabs: Iterable[Runs], shape: Shape) -> dict[int, Mask]:
+    """Join consecutive slabs. Where all labels together have very many edges, each is packed."""
+    collectors: dict[int, packing.EdgeCollector] = defaultdict(packing.EdgeCollector)
+    plain = 0
+    for runs in slabs:
+        for label, edges in runs.items():
+            collectors[label].add(edges)
+        _refuse_too_many(collectors)
+        plain += edges_in(runs)
+        if plain > packing.MOST_PLAIN_EDGES:
+            plain = 0
+            for collector in collectors.values():
+                collector.pack()
+    return {label: Mask(shape, collectors.pop(label).edges()) for label in sorted(collectors)}
+
+
+def _refuse_too_many(labels: Collection[int]) -> None:
+    if len(labels) > MAX_LABELS:
         raise InputError(
-            f"found {len(values)} different values from {values[0]} to {values[-1]}, but a label map may have at most "
-            f"{MAX_LABELS} labels. Pass the segmentation, not the image."
+            f"found at least {len(labels)} different values from {min(labels)} to {max(labels)}, but a label map may "
+            f"have at most {MAX_LABELS} labels. Pass the segmentation, not the image."
         )
-    return values
+
+
+def _rounded(values: Array) -> Edges:
+    labels, invalid = _whole_numbers(values.astype(np.float64))
+    if invalid >= 0:
+        raise NotALabelError(math.nan if np.isnan(values).any() else float(values[invalid]))
+    return labels
 
 
 @kernel
@@ -168,52 +169,62 @@ def _changing_places(words: NDArray[np.uint64], data: NDArray[np.uint8], item_by
 
 
 @kernel
-def _rounded_changes(positions: Edges, values: NDArray[np.float64]) -> tuple[Edges, Edges, int]:
-    """The changes that are left after rounding, and the index of the first value that is no label, or −1."""
-    kept, labels = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
-    count, current = 0, 0.0
+def _whole_numbers(values: NDArray[np.float64]) -> tuple[Edges, int]:
+    """The values rounded, and the index of the first that is no label, or −1."""
+    labels = np.empty(len(values), np.int64)
     for index in range(len(values)):
         label = np.rint(values[index])
         if not (abs(values[index] - label) <= LABEL_TOLERANCE and abs(label) < _MAX_LABEL_VALUE):
-            return kept[:0], labels[:0], index
-        if label != current:
-            kept[count], labels[count], current = positions[index], np.int64(label), label
-            count += 1
-    return kept[:count], labels[:count], -1
+            return labels, index
+        labels[index] = label
+    return labels, -1
 
 
 @kernel
-def _group_runs(
-    positions: Integers,
-    slots: Integers,
-    background: int,
-    rows: int,
-    columns: int,
-    writing: bool,
-    edges: Edges,
-    starts: Edges,
-    stops: Edges,
-) -> None:
-    """One pass of a counting sort by label, which cuts runs at the ends of rows.
+def _group_runs(places: Edges, labels: Edges, offset: int, rows: int, columns: int) -> tuple[Edges, Edges, bool]:
+    """A counting sort by label, which cuts runs at the ends of rows.
 
-    The first pass counts each slot's edges in `stops`. After the second, slot s has `edges[starts[s]:stops[s]]`.
+    Returns the edges, a row (label, start, stop) for each non-zero label, and whether the labels lie near enough
+    together to index a table. If not, nothing is sorted.
     """
-    row_end = padding = 0
-    for change in range(len(positions) - 1):
-        slot = slots[change]
-        if slot == background:
-            continue
-        start, stop = variable(positions[change]), variable(positions[np.uint64(change + 1)])
-        while start < stop:
-            if start >= row_end:
-                line = start // columns
-                row_end = (line + 1) * columns
-                padding = PADDING * (line + line // rows * (columns + PADDING))
-            end, at = min(stop, row_end), stops[slot]
-            if writing:
-                if at == starts[slot] or edges[np.uint64(at - 1)] != start + padding:
-                    edges[np.uint64(at)] = start + padding
-                    at += 2
-                edges[np.uint64(at - 1)] = end + padding
-            stops[slot] = at if writing else at + 2
-            start = end
+    lowest = highest = 0
+    for change in range(len(labels)):
+        lowest, highest = min(lowest, labels[change]), max(highest, labels[change])
+    if not 0 <= highest - lowest <= MAX_LABELS:
+        return places, np.empty((0, 3), np.int64), False
+    starts, stops = np.zeros(highest - lowest + 1, np.int64), np.zeros(highest - lowest + 1, np.int64)
+    edges, used = places, 0
+    # The first pass counts each label's edges in `stops`.
+    for writing in range(2):
+        row_end = padding = 0
+        for change in range(len(labels)):
+            if labels[change] == 0:
+                continue
+            slot = np.uint64(labels[change] - lowest)
+            start, stop = offset + places[change], offset + places[np.uint64(change + 1)]
+            while start < stop:
+                if start >= row_end:
+                    line = start // columns
+                    row_end = (line + 1) * columns
+                    padding = PADDING * (line + line // rows * (columns + PADDING))
+                end, at = min(stop, row_end), stops[slot]
+                if writing:
+                    # Floats that differ may round to one label.
+                    if at == starts[slot] or edges[np.uint64(at - 1)] != start + padding:
+                        edges[np.uint64(at)] = start + padding
+                        at += 2
+                    edges[np.uint64(at - 1)] = end + padding
+                stops[slot] = at if writing else at + 2
+                start = end
+        if not writing:
+            total = 0
+            for label in range(len(stops)):
+                starts[label], total, used = total, total + stops[label], used + (stops[label] > 0)
+                stops[label] = starts[label]
+            edges = np.empty(total, np.int64)
+    found, used = np.empty((used, 3), np.int64), 0
+    for label in range(len(stops)):
+        if stops[label] > starts[label]:
+            found[used, 0], found[used, 1], found[used, 2] = label + lowest, starts[label], stops[label]
+            used += 1
+    return edges, found, True

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,11 +12,11 @@ import numpy as np
 from .compiled import kernel
 from .distances import Distances, SurfaceDistances
 from .grid import Floats, Grid
-from .intervals import PADDING, Edges
+from .intervals import PADDING, Edges, Indices
 from .lazy import lazy
-from .masks import ALL_AXES, Mask, Shape, concatenated, padded_strides, permuted, widened
+from .masks import ALL_AXES, Box, Mask, Shape, padded_strides, permuted, widened
 from .nearest import nearest_distances
-from .threads import MAX_THREADS, parallel_map, spans
+from .threads import parallel_map, parallel_stream
 
 SurfaceModel = Literal[6, 18, 26, "surfels"]
 """Voxels with a neighbour outside, in that neighbourhood; or area-weighted elements at the voxels' corners."""
@@ -25,8 +26,11 @@ _REACH = {6: 1, 18: 2, 26: 3}
 THREADED_EDGES = 6000
 # A clean whole CT has about half of this. Slabs of this size stay in the processor's cache.
 _EDGES_AT_ONCE = 1 << 18
-# Noise is everywhere, so its nearest points are first looked for this near to the other surface.
-_NEAR_MM = 10.0
+_SEARCHED_AT_ONCE = 1 << 21
+# Noise is everywhere, so its nearest points are first looked for within so many voxels, and then so many times as far.
+_FIRST_REACH, _FURTHER = 3.0, 4.0
+# So many slabs' histograms are merged at a time.
+_MERGED_AT_ONCE = 16
 # Distances that differ by rounding alone are equally far.
 _AS_FAR = 1 - 1e-9
 
@@ -71,24 +75,50 @@ class Surface:
         return self.mask.slabs(_EDGES_AT_ONCE)
 
     def in_slab(self, slab: slice) -> Mask:
-        around = slab.start - 1, slab.stop + 1
-        ignored = self.ignored and self.ignored.planes(*around)
-        return _surface(self.mask.planes(*around), self.grid, self.model, ignored).planes(slab.start, slab.stop)
+        return self._around(self.mask.planes(slab, 1), slab).planes(slab)
 
-    def near(self, other: Mask, reach_mm: float) -> Mask:
-        """A part that holds every point within this distance of `other`."""
+    def in_pieces(self) -> Iterator[Mask]:
+        """As `Mask.in_pieces`."""
+        for part in map(self.in_slab, self.slabs()) if self.is_huge else [self.whole]:
+            yield from part.in_pieces()
+
+    def distances_from(self, points: Mask) -> Floats:
+        """In mm, for each of the points in C order."""
         spacing = self.grid.spacing
-        margin = math.ceil(reach_mm / spacing[0])
+        if not self.is_huge:
+            return nearest_distances(points, self.whole, spacing)
+        voxels, waiting, found = points.voxels(), np.arange(points.count), np.empty(points.count)
+        reach_mm = _FIRST_REACH * math.prod(spacing) ** (1 / 3)
+        while len(waiting):
+            found[waiting] = near = self._distances_up_to(reach_mm, voxels[waiting])
+            waiting, reach_mm = waiting[near >= reach_mm], reach_mm * _FURTHER
+        return found
 
-        def in_slab(slab: slice) -> Edges:
-            beside = other.planes(slab.start - margin, slab.stop + margin)
-            if not beside:
-                return beside.edges
-            box = (slab, *widened(beside.bounding_box(), reach_mm, spacing)[1:])
-            around = self.mask.within(widened(box, 1, (1, 1, 1)))
-            return _surface(around, self.grid, self.model, self.ignored).within(box).edges
+    def _distances_up_to(self, reach_mm: float, voxels: Indices) -> Floats:
+        spacing, best = self.grid.spacing, np.full(len(voxels), reach_mm)
+        planes, margin = voxels[:, 0].astype(np.int64), math.ceil(reach_mm / spacing[0])
+        # The nearest slabs come first, and rule out the others for most voxels.
+        middle = planes[len(planes) // 2]
+        for slab in sorted(
+            self.mask.slabs(_SEARCHED_AT_ONCE), key=lambda each: abs(each.start + each.stop - 2 * middle)
+        ):
+            near = np.arange(*planes.searchsorted((slab.start - margin, slab.stop + margin)))
+            gaps = np.maximum(slab.start - planes[near], planes[near] + 1 - slab.stop).clip(0)
+            if len(near := near[gaps * spacing[0] < best[near]]):
+                points = Mask.from_voxels(voxels[near], self.mask.shape)
+                own, *sides = widened(points.bounding_box(), float(best[near].max()), spacing)
+                box = slice(max(own.start, slab.start), min(own.stop, slab.stop)), sides[0], sides[1]
+                best[near] = np.minimum(best[near], nearest_distances(points, self._in_box(box), spacing, best[near]))
+        return best
 
-        return Mask(self.mask.shape, concatenated(map(in_slab, self.mask.slabs())))
+    def _in_box(self, box: Box) -> Mask:
+        wider = widened(box, 1, (1, 1, 1))
+        return self._around(self.mask.planes(wider[0]).within(wider), box[0]).within(box)
+
+    def _around(self, part: Mask, slab: slice) -> Mask:
+        """The surface of a part of the mask that reaches one plane beyond the slab."""
+        ignored = self.ignored and self.ignored.planes(slab, 1)
+        return _surface(part, self.grid, self.model, ignored)
 
 
 class Directed(NamedTuple):
@@ -122,34 +152,35 @@ def surface_distances(prediction: Surface, reference: Surface) -> SurfaceDistanc
 
 def directed_distances(source: Surface, target: Surface, excused: Mask | None = None) -> Directed:
     """From each point of `source` to `target`. Points in `excused` count as lying on it."""
-    if source.is_huge:
-        return _slab_by_slab(source, target.whole, excused)
-    if target.is_huge:
-        near = target.near(source.whole, _NEAR_MM)
-        if near and (found := _measure(source, source.whole, near, excused)).distances.largest_mm <= _NEAR_MM:
-            return found
-    return _measure(source, source.whole, target.whole, excused)
+    if not source.is_huge:
+        return _measure(source, source.whole, target, excused)
 
-
-def _measure(source: Surface, own: Mask, points: Mask, excused: Mask | None) -> Directed:
-    """From `own`, which is all or part of `source`, to `points`."""
-    grid = source.grid
-    apart = own - points - excused if excused else own - points
-    values = nearest_distances(apart, points, grid.spacing)
-    farthest = _farthest(apart.edges, values, *apart.strides[:2], *_array_strides(grid.shape, grid.axes))
-    if source.model != "surfels":
-        return Directed(Distances.of(values, at_zero=float(own.count - len(values))), farthest)
-    shared = surface_size(source.mask, own - apart, grid, source.model)
-    return Directed(Distances.of(values, _areas(apart, source.mask, grid), at_zero=shared), farthest)
-
-
-def _slab_by_slab(source: Surface, points: Mask, excused: Mask | None) -> Directed:
     def measure(slab: slice) -> Directed:
-        return _measure(source, source.in_slab(slab), points, excused)
+        return _measure(source, source.in_slab(slab), target, excused)
 
-    slabs = source.slabs()
-    groups = (_joined(parallel_map(measure, slabs[some])) for some in spans(len(slabs), 2 * MAX_THREADS))
-    return functools.reduce(lambda earlier, group: _joined([earlier, group]), groups)
+    parts: list[Directed] = []
+    for part in parallel_stream(measure, source.slabs(), lambda each: 2 * len(each.distances.values)):
+        parts = [_joined(parts), part] if len(parts) > _MERGED_AT_ONCE else [*parts, part]
+    return _joined(parts)
+
+
+def _measure(source: Surface, own: Mask, target: Surface, excused: Mask | None) -> Directed:
+    """From `own`, which is all or part of `source`."""
+    grid = source.grid
+    apart = own if target.is_huge else own - target.whole
+    apart = apart - excused if excused else apart
+    if source.model == "surfels":
+        at_zero = surface_size(source.mask, own - apart, grid, source.model)
+    else:
+        at_zero = float(own.count - apart.count)
+    parts = []
+    for piece in apart.in_pieces():
+        values = target.distances_from(piece)
+        farthest = _farthest(piece.edges, values, *piece.strides[:2], *_array_strides(grid.shape, grid.axes))
+        weights = _areas(piece, source.mask, grid) if source.model == "surfels" else None
+        parts.append(Directed(Distances.of(values, weights, at_zero=at_zero), farthest))
+        parts, at_zero = [_joined(parts)] if len(parts) > 1 else parts, 0.0
+    return parts[0]
 
 
 def _joined(parts: list[Directed]) -> Directed:
@@ -172,7 +203,8 @@ def _areas(corners: Mask, mask: Mask, grid: Grid) -> Floats:
     """The marching-cubes area at each corner, which follows from the voxels around it."""
     steps = np.array(list(itertools.product(*[(0, 1) if axis in grid.spatial_axes else (0,) for axis in range(3)])))
     bits = 1 << (steps @ [4 >> axis for axis in grid.axes])
-    codes = _corner_codes(corners.cells(), mask.edges, steps @ mask.strides, bits)
+    around = mask.planes(corners.bounding_box()[0], 1)
+    codes = _corner_codes(corners.cells(), around.edges, steps @ mask.strides, bits)
     return _area_table(permuted(grid.spacing, grid.mask_axes)[3 - grid.ndim :])[codes]
 
 
@@ -201,13 +233,13 @@ def _corner_codes(corners: Edges, edges: Edges, shifts: Edges, bits: Edges) -> E
 def _farthest(
     edges: Edges, values: Floats, plane_stride: int, row_stride: int, plane_step: int, row_step: int, column_step: int
 ) -> int:
-    """Of the voxels with the largest value, the first cell under the given steps. −1 if there is none."""
+    """Of the voxels with the largest value, the first cell under the given steps. −1 if all values are 0."""
     largest = 0.0
     for voxel in range(len(values)):
         largest = max(largest, values[voxel])
     first = -1
     run = passed = 0
-    for voxel in range(len(values)):
+    for voxel in range(len(values) if largest > 0 else 0):
         if values[voxel] >= largest * _AS_FAR:
             while passed + edges[2 * run + 1] - edges[2 * run] <= voxel:
                 passed += edges[2 * run + 1] - edges[2 * run]

@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 # The work is bound by memory bandwidth, which a few threads use up.
 MAX_THREADS = 8
+_MOST_HELD = 1 << 22
 
 PARSER_LOCK = global_compiler_lock
 """Held while NumPy reads an .npz file. It parses each header as Python, as Numba does its kernels, and on Python 3.11
@@ -45,15 +46,42 @@ if hasattr(os, "register_at_fork"):
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], *, worthwhile: bool = True) -> list[Result]:
     """Results in the order of the items. Calls may nest: the caller works too, and never waits for a free thread."""
-    helper_count = min(thread_count(), len(items)) - 1 if worthwhile and len(items) > 1 else 0
-    if helper_count == 0:
-        return [function(item) for item in items]
+    threads = min(thread_count(), len(items)) if worthwhile and len(items) > 1 else 1
+    return _map_while(function, items, threads, lambda: True) if threads > 1 else list(map(function, items))
+
+
+def parallel_stream(
+    function: Callable[[Item], Result], items: Sequence[Item], size_of: Callable[[Result], int]
+) -> Iterator[Result]:
+    """As `parallel_map`, for results that may be too large to hold all at once. Sizes are in numbers of 8 bytes."""
+    threads, done, held = min(thread_count(), len(items)), 0, 0
+
+    def counted(item: Item) -> Result:
+        nonlocal held
+        size = size_of(result := function(item))
+        held += size
+        return result
+
+    def has_room() -> bool:
+        return held < _MOST_HELD
+
+    while done < len(items):
+        results = deque(_map_while(counted, items[done:], threads, has_room))
+        done, held = done + len(results), 0
+        while results:
+            yield results.popleft()
+
+
+def _map_while(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int, goes_on: Callable[[], bool]
+) -> list[Result]:
+    """The results of the first items, as far as they were begun while `goes_on()`."""
     waiting = deque(enumerate(items))
     results: dict[int, Result] = {}
     errors: dict[int, Exception] = {}
 
     def work() -> None:
-        while not errors:
+        while not errors and goes_on():
             try:
                 index, item = waiting.popleft()
             except IndexError:
@@ -63,7 +91,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], *, w
             except Exception as error:
                 errors[index] = error
 
-    helpers = [_pool().submit(work) for _ in range(helper_count)]
+    helpers = [_pool().submit(work) for _ in range(threads - 1)]
     try:
         work()
     finally:
@@ -73,7 +101,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], *, w
                 helper.result()
     if errors:
         raise errors[min(errors)]
-    return [results[index] for index in range(len(items))]
+    return [results[index] for index in range(len(results))]
 
 
 def spans(length: int, step: int) -> list[slice]:

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.compiled import kernel
-from ..engine.masks import Mask
-from ..engine.scan import Changes, NotALabelError, as_changes, find_changes, masks_from_changes, scan_labels
-from ..engine.threads import parallel_map, spans
+from ..engine.masks import Mask, Shape
+from ..engine.scan import NotALabelError, Runs, edges_in, find_runs, masks_from_runs, runs_between, scan_labels
+from ..engine.threads import parallel_stream, spans
 from ..errors import InputError
 from .arrays import Voxels, is_tensor, to_numpy
 
 # Voxels per slab: what fits a core's cache, and what keeps a GPU busy without filling it.
 _HOST_SLAB = 1 << 17
-_DEVICE_SLAB = 1 << 25
+_DEVICE_SLAB = 1 << 23
 # Above these, the type cannot hold every whole number.
 _EXACT_BELOW = {"torch.bfloat16": 256, "torch.float16": 2048, "float16": 2048}
 # CUDA cannot index these types, so their bits are read as signed.
@@ -67,22 +67,21 @@ def _by_slab(channels: Voxels, labels_of: Callable[[Voxels], Voxels]) -> dict[in
     shape, on_host = tuple(channels.shape[1:]), not is_tensor(channels)
     plane_size = shape[1] * shape[2]
     slabs = spans(shape[0], max(1, (_HOST_SLAB if on_host else _DEVICE_SLAB) // plane_size))
-    find = find_changes if on_host else _tensor_changes
-    changes = parallel_map(
-        lambda at: find(labels_of(channels[:, at]), at.start * plane_size), slabs, worthwhile=on_host
-    )
-    return masks_from_changes(changes, shape)
+
+    def runs_in(slab: slice) -> Runs:
+        return (find_runs if on_host else _tensor_runs)(labels_of(channels[:, slab]), slab.start * plane_size, shape)
+
+    return masks_from_runs(parallel_stream(runs_in, slabs, edges_in) if on_host else map(runs_in, slabs), shape)
 
 
-def _tensor_changes(labels: Any, offset: int) -> Changes:
+def _tensor_runs(labels: Any, offset: int, shape: Shape) -> Runs:
     """Only the places where the label changes leave the device."""
     signed = _SIGNED.get(str(labels.dtype))
     flat = (labels.view(getattr(sys.modules["torch"], signed)) if signed else labels).reshape(-1)
     places = (flat[1:] != flat[:-1]).nonzero()[:, 0] + 1
     values = np.concatenate([to_numpy(flat[:1]), to_numpy(flat[places])])
     values = values.view(f"u{signed}") if signed else values
-    positions = np.concatenate([[0], to_numpy(places), [len(flat)]]) + offset
-    return as_changes(positions, np.append(values, values.dtype.type(0)))
+    return runs_between(np.concatenate([[0], to_numpy(places), [len(flat)]]), values, offset, shape)
 
 
 def _tensor_argmax(channels: Any) -> Any:

@@ -14,16 +14,16 @@ from nibabel.spatialimages import HeaderDataError
 
 from ..engine.grid import Floats
 from ..engine.masks import Mask
-from ..engine.scan import Array, Changes, find_changes, masks_from_changes
+from ..engine.scan import Array, Runs, edges_in, find_runs, masks_from_runs
 from ..errors import InputError
 from ..paths import user_path
 from ..results.writing import PathLike
-from .header import Header
+from .header import Header, Slabs
 from .nifti import open_nifti
 
 SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr")
-# Changes of value along the rows. A whole CT of TotalSegmentator's labels has about 3 million.
-MAX_CHANGES = 2**26
+# Of one label along a row. A whole CT of TotalSegmentator's labels has under 3 million.
+MAX_RUNS = 2**26
 # An ignore label may be -1 or -100. Air in a CT is -1000.
 _LOWEST_LABEL = -255
 _INFLATE_ERROR: Any = igzip_lib.IsalError  # Its stub declares an instance.
@@ -91,19 +91,22 @@ def read_channels(header: Header) -> Array:
 
 
 def read_labels(header: Header) -> list[dict[int, Mask]]:
-    """For each channel, a mask per label. Only the places where the label changes are kept."""
-    size = math.prod(header.shape)
-    channels: list[list[Changes]] = [[] for _ in range(header.channels)]
-    at = changes = 0
+    """For each channel, a mask per label. The voxels are never held whole."""
+    size, shape, edges = math.prod(header.shape), header.mask_shape, 0
+
+    def one_channel(slabs: Slabs) -> Iterator[Runs]:
+        nonlocal edges
+        at = 0
+        while at < size:
+            runs = find_runs(_unscaled(slab := next(slabs), header.step), at, shape)
+            at, edges = at + len(slab), edges + edges_in(runs)
+            _refuse_image(edges // 2, min(runs, default=0))
+            yield runs
+
     with reading(header.path), closing(header.slabs()) as slabs:
-        for slab in slabs:
-            positions, labels = find_changes(_unscaled(slab, header.step), at % size)
-            if len(labels):
-                channels[at // size].append((positions, labels))
-                changes += len(labels)
-                _refuse_image(changes, int(labels.min()))
-            at += len(slab)
-        return [masks_from_changes(found, header.mask_shape) for found in channels]
+        channels = [masks_from_runs(one_channel(slabs), shape) for _ in range(header.channels)]
+        next(slabs, None)  # A file's checksum is compared after its last slab.
+    return channels
 
 
 def holds_only(header: Header, values: tuple[int, ...]) -> bool:
@@ -120,11 +123,11 @@ def _unscaled(slab: Array, step: float) -> Array:
     return np.where(np.abs(slab - whole) <= 0.51 * step, whole, slab)
 
 
-def _refuse_image(changes: int, lowest: int) -> None:
+def _refuse_image(runs: int, lowest: int) -> None:
     if lowest < _LOWEST_LABEL:
         raise InputError(f"it holds the value {lowest}, as a CT does. Pass the segmentation, not the image.")
-    if changes > MAX_CHANGES:
+    if runs > MAX_RUNS:
         raise InputError(
-            f"its value changes more than {MAX_CHANGES:,} times along the rows, which is the limit for a mask. "
+            f"its rows hold more than {MAX_RUNS:,} runs of equal values, which is the limit for a mask. "
             "Pass the segmentation, not the image."
         )

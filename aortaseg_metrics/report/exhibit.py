@@ -1,6 +1,5 @@
 """What the pictures of one case show: its errors as masks, and the places worth a look."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,9 +11,6 @@ from ..engine.components import components
 from ..engine.grid import Floats
 from ..engine.lazy import lazy
 from ..engine.masks import Mask
-from ..engine.nearest import nearest_distances
-from ..engine.surfaces import Surface
-from ..engine.unstored import union_of, without
 from ..errors import InputError
 from ..scoring.measured import MeasuredCase
 from ..scoring.pair import Pair
@@ -38,7 +34,7 @@ class Exhibit:
     @lazy
     def views(self) -> list[View]:
         whole = self.measured.whole
-        return two_views(union_of([whole.prediction, whole.reference], self.grid.shape), self.grid)
+        return two_views(whole.prediction | whole.reference, self.grid)
 
     @lazy
     def regions(self) -> dict[str, Mask]:
@@ -47,7 +43,7 @@ class Exhibit:
         both = whole.reference & whole.prediction
         in_both = ((both & pair.prediction, both & pair.reference) for pair in pairs if pair is not whole)
         confused = Mask.union([(one | other) - (one & other) for one, other in in_both], self.grid.shape)
-        missed, extra = whole.reference - both, without(whole.prediction, both)
+        missed, extra = whole.reference - both, whole.prediction - both
         return {"agreement": both - confused, "missed": missed, "extra": extra, "wrong label": confused}
 
     @lazy
@@ -78,9 +74,8 @@ class Exhibit:
             # DeepMind's surface elements lie between the voxels, and so have no pixel.
             model = pair.config.neighbourhood
             surfaces = [each if each.model == model else replace(each, model=model) for each in pair.surfaces]
-            for (own, other), measured in zip((surfaces, surfaces[::-1]), pair.distances[:2], strict=True):
-                # Between voxels, a distance is at most one voxel's diagonal longer than between surface elements.
-                yield from _distances_in_pieces(own, other, measured.largest_mm + math.hypot(*self.grid.spacing))
+            for own, other in (surfaces, surfaces[::-1]):
+                yield from ((piece.voxels(), other.distances_from(piece)) for piece in own.in_pieces())
 
     @lazy
     def worst_point(self) -> tuple[tuple[float, float, float], float] | None:
@@ -103,11 +98,3 @@ class Exhibit:
             return "the largest error", middle_of(components(errors).largest())
         reference = self.measured.whole.reference
         return "the middle", middle_of(reference) if reference else np.array(self.grid.shape) // 2
-
-
-def _distances_in_pieces(own: Surface, other: Surface, reach_mm: float) -> Iterator[tuple[NDArray[np.int32], Floats]]:
-    """No distance exceeds `reach_mm`. The surface of noise is as large as its mask, and so is not taken whole."""
-    targets = other.near(own.whole, reach_mm) if other.is_huge and not own.is_huge else other.whole
-    for part in map(own.in_slab, own.slabs()) if own.is_huge else [own.whole]:
-        for piece in part.in_pieces():
-            yield piece.voxels(), nearest_distances(piece, targets, own.grid.spacing)

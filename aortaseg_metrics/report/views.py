@@ -120,9 +120,7 @@ def padded(box: Box, grid: Grid, margin_mm: float = _MARGIN_MM) -> Box:
 def box_around(mask: Mask, grid: Grid) -> Box:
     if not mask:
         return permuted([slice(0, size) for size in grid.shape], ALL_AXES)
-    by_axis = zip(*(piece.bounding_box() for piece in mask.in_pieces() if piece), strict=True)
-    box = [slice(min(side.start for side in sides), max(side.stop for side in sides)) for sides in by_axis]
-    return padded(permuted(box, ALL_AXES), grid)
+    return padded(mask.bounding_box(), grid)
 
 
 def two_views(mask: Mask, grid: Grid) -> list[View]:

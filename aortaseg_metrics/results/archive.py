@@ -62,8 +62,7 @@ def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
 
     def packed_masks(masks: Masks) -> list[Any]:
         first = len(runs)
-        # Narrow numbers in columns compress best.
-        runs.extend(mask.runs().astype(np.min_scalar_type(max(mask.shape)), order="F") for mask in masks.values())
+        runs.extend(map(_runs_of, masks.values()))
         return [[label, first + number] for number, label in enumerate(masks)]
 
     def packed_case(case: Case) -> dict[str, Any]:
@@ -97,10 +96,18 @@ def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
     }
 
 
+def _runs_of(mask: Mask) -> Array:
+    """Narrow numbers in columns compress best."""
+    runs, at = np.empty((mask.edge_count // 2, 4), np.min_scalar_type(max(mask.shape)), order="F"), 0
+    for part in mask.in_slabs():
+        runs[at : (at := at + part.edge_count // 2)] = part.runs()
+    return runs
+
+
 def _mask_of(runs: Array, shape: Shape) -> Mask:
     """The stored runs are in order, so they can be read a block at a time. Those of noise would take gigabytes."""
     blocks = np.array_split(runs, 1 + len(runs) // _RUNS_AT_ONCE)
-    return Mask(shape, np.concatenate([Mask.from_runs(block, shape).edges for block in blocks]))
+    return Mask.from_parts((Mask.from_runs(block, shape).edges for block in blocks), shape)
 
 
 def _unpacked(packed: dict[str, Any], arrays: Mapping[str, Array]) -> Results:

@@ -122,11 +122,12 @@ class BranchMatch:
         measured = [row[column] for row in self.rows if not math.isnan(row["origin_diameter_error_mm"])]
         return as_ratio(mean_of(FARTHEST_MM if math.isnan(value) else value for value in measured))
 
-    def _with_feeder(self, name: str) -> Mask:
+    def _with_feeder(self, name: str, within: Mask) -> Mask:
         """The prediction without the labels of other branches."""
         own = (name, self.reference.branches[name].parent)
         others = [each for each in self.scene.config.branch_structures if self.by_label and each not in own]
-        return self.foreground - Mask.union([self.predicted[each] for each in others], self.foreground.shape)
+        found = within & self.foreground
+        return found - Mask.union([found & self.predicted[each] for each in others], found.shape)
 
     def _row(self, name: str, matched: MatchedBranch) -> dict[str, Any]:
         branch, pair, detected = matched.reference, matched.pair, matched.detected
@@ -137,7 +138,9 @@ class BranchMatch:
             _lost_share(branch, pair.prediction if self.by_label else self.foreground) if on_centreline < 1 else 0
         )
         with_origin = in_mm and any(metric.startswith("origin_") for metric in pair.config.metrics)
-        origin = branch.gauge.origin_in(self._with_feeder(name)) if with_origin else Origin(math.nan, math.nan)
+        origin = Origin(math.nan, math.nan)
+        if with_origin:
+            origin = branch.gauge.origin_in(self._with_feeder(name, branch.gauge.surroundings))
         values = (
             name,
             detected,

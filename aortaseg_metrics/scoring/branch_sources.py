@@ -66,7 +66,7 @@ def parts_of(structures: Mapping[str, Mask], grid: Grid, config: EvalConfig) -> 
 
 
 def _bytes(masks: Iterable[Mask]) -> int:
-    return sum(mask.edges.nbytes for mask in masks)
+    return sum(mask.nbytes for mask in masks)
 
 
 def _declared(structures: Mapping[str, Mask], grid: Grid, config: EvalConfig) -> Tree:

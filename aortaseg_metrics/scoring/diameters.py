@@ -13,7 +13,6 @@ from ..anatomy.rays import RayCaster
 from ..anatomy.sections import Flags, Sections
 from ..engine.grid import Grid
 from ..engine.masks import Mask
-from ..engine.unstored import without
 from .branch_sources import ReferenceAnatomy
 
 # Only the first case without diameters is mentioned, since training meets it again in every epoch.
@@ -70,5 +69,5 @@ def match_diameters(anatomy: ReferenceAnatomy, prediction: Mask, case: str) -> D
                 "case %s: the reference is no vessel in 3D, so its diameters are NaN, as for any such case.", case
             )
         return None
-    caster = RayCaster(without(prediction, profile.off_trunk & prediction), anatomy.grid)
+    caster = RayCaster(prediction - profile.off_trunk, anatomy.grid)
     return DiameterMatch(profile, profile.planes.measure(caster), anatomy.grid)

@@ -7,7 +7,6 @@ from ..config import EvalConfig, Label
 from ..config.catalogue import SEGMENTS
 from ..engine.lazy import lazy
 from ..engine.masks import Mask
-from ..engine.unstored import union_of
 from .branch_match import BranchMatch
 from .branch_sources import ReferenceAnatomy
 from .case import Case, structures_of
@@ -55,7 +54,7 @@ class MeasuredCase:
         pairs, shape = list(self.pairs.values()), self.grid.shape
         if len(pairs) == 1:
             return pairs[0]
-        prediction = union_of([pair.prediction for pair in pairs], shape)
+        prediction = Mask.union([pair.prediction for pair in pairs], shape)
         return self.pair_of(prediction, Mask.union([pair.reference for pair in pairs], shape))
 
     @lazy

@@ -15,7 +15,6 @@ from ..engine.distances import Distances, PercentileMethod, SurfaceDistances
 from ..engine.grid import Grid
 from ..engine.lazy import lazy
 from ..engine.masks import Mask, widened
-from ..engine.nearest import nearest_distances
 from ..engine.surfaces import Surface, SurfaceModel, surface_distances, surface_of, surface_size
 
 Status = Literal["scored", "missed", "spurious", "diverged", "absent"]
@@ -50,6 +49,14 @@ class Measures:
     def distances(self) -> SurfaceDistances:
         assert self.measure_distances is not None
         return self.measure_distances()
+
+    @lazy
+    def hd95(self) -> float:
+        return self.hausdorff(95)
+
+    @lazy
+    def assd(self) -> float:
+        return self.distances.to_reference.mean_mm(self.distances.to_prediction)
 
     def hausdorff(self, percent: float) -> float:
         config, distances = self.config, self.distances
@@ -112,13 +119,24 @@ class Pair(Measures):
                 size = surface_size(side.mask, side.whole, grid, side.model)
             constant = Distances.constant(0.0 if self.status == "absent" else config.penalty_mm(grid.diagonal_mm), size)
             return SurfaceDistances(constant, constant)
-        if shared is None:
+        if shared is None or self.prediction.packed:
             return surface_distances(*self.surfaces)
         masks = self.prediction.digest(), self.reference.digest(), ignored.digest() if ignored else None
         key = masks, grid.array_spacing, grid.axes, self.surfaces[0].model
         if (known := shared.get(key)) is None:
             known = shared[key] = surface_distances(*self.surfaces)
         return known
+
+    def forget_pieces(self) -> None:
+        for name in ("predicted_pieces", "stray_pieces", "far_pieces"):
+            vars(self).pop(name, None)
+
+    def forget_distances(self) -> None:
+        """But for HD95 and ASSD, which the score and the branches read."""
+        if "distances" in vars(self):
+            _ = self.hd95, self.assd
+            del self.distances
+        vars(self).pop("surfaces", None)
 
     @lazy
     def reference_centreline_found(self) -> float:
@@ -150,9 +168,11 @@ class Pair(Measures):
         if not self.reference:
             return np.zeros_like(self.stray_pieces)
         box = widened(self.reference.bounding_box(), self.config.island_distance_mm, self.grid.spacing)
-        strays = surface_of(self.predicted_pieces.select(self.stray_pieces).within(box), self.grid)
-        apart_mm = nearest_distances(strays, surface_of(self.reference, self.grid), self.grid.spacing)
-        near = strays.select(apart_mm <= self.config.island_distance_mm)
+        strays = self.predicted_pieces.select(self.stray_pieces).within(box)
+        reference, reach_mm = Surface(self.reference, self.grid), self.config.island_distance_mm
+        near = surface_of(strays, self.grid).piecewise(
+            lambda piece: piece.select(reference.distances_from(piece) <= reach_mm)
+        )
         return self.stray_pieces & np.logical_not(self.predicted_pieces.overlaps(near))
 
     def without_far_pieces(self) -> "Pair":

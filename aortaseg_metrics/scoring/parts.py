@@ -7,7 +7,6 @@ from dataclasses import replace
 from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
 from ..engine.surfaces import surface_of
-from ..engine.unstored import without
 from .branch_match import BranchMatch
 from .branch_sources import parts_of
 from .pair import Pair
@@ -25,7 +24,7 @@ def trunk_and_branches(match: BranchMatch) -> dict[str, Pair]:
         in_trunk, in_branches = predicted.trunk, Mask.union(predicted.branches.values(), scene.grid.shape)
     elif tree.trunk or tree.all_branches:
         in_branches = nearer_to_other(foreground, tree.trunk, tree.all_branches, scene.grid)
-        in_trunk = without(foreground, in_branches)
+        in_trunk = foreground - in_branches
     else:
         return {}
     sides = {"trunk": (in_trunk, tree.trunk), "branches": (in_branches, tree.all_branches)}

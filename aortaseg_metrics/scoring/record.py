@@ -88,7 +88,7 @@ def keep_worst_masks(records: Sequence[CaseRecord], count: int = PICTURED_CASES)
     size = 0
     for record in holding:
         sides = (record.masks.prediction, record.masks.reference) if record.masks else ()
-        own = sum(mask.edges.nbytes for masks in sides for mask in masks.values())
+        own = sum(mask.nbytes for masks in sides for mask in masks.values())
         if len(kept) < count and (not kept or size + own <= _PICTURED_BYTES):
             kept.append(record)
             size += own

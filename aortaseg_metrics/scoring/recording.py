@@ -14,13 +14,13 @@ from ..config.metric_types import (
     CaseMetric,
     Column,
     CountMetric,
-    DiameterMetric,
     Metric,
     PoolableMetric,
     StructureMetric,
     mean_of,
     poolable,
 )
+from ..engine import packing
 from ..engine.components import components
 from ..engine.masks import Mask
 from ..engine.surfaces import THREADED_EDGES
@@ -46,7 +46,6 @@ class _Chosen(NamedTuple):
     of_structure: list[StructureMetric]
     of_case: list[CaseMetric]
     read_distances: bool
-    read_diameters: bool
 
 
 @functools.lru_cache(maxsize=128)
@@ -56,7 +55,6 @@ def _chosen(names: tuple[str, ...]) -> _Chosen:
         [metric for metric in metrics if isinstance(metric, StructureMetric)],
         [metric for metric in metrics if isinstance(metric, CaseMetric)],
         any(isinstance(metric, PoolableMetric) and not isinstance(metric, CountMetric) for metric in metrics),
-        any(isinstance(metric, DiameterMetric) for metric in metrics),
     )
 
 
@@ -74,9 +72,6 @@ def score_case(
             _refuse_without_spacing(config.chosen_metrics, config)
         chosen, measured = _chosen(config.metrics), MeasuredCase(case, config, shared)
         pairs, of_case = measured.pairs, chosen.of_case
-        if chosen.read_diameters:
-            # Diameters copy the prediction's runs for a moment. For noise, that must not come on top of the distances.
-            _ = measured.diameters
         nothing = Mask.empty(case.grid.shape)
         record = CaseRecord(
             name=case.name,
@@ -109,13 +104,31 @@ def score_case(
 
 def _rows(measured: MeasuredCase, chosen: _Chosen) -> dict[str, Row]:
     pairs = measured.pairs
-    large = sum([pair.prediction.edge_count + pair.reference.edge_count for pair in pairs.values()]) > THREADED_EDGES
-    tasks: list[Callable[[], Any]] = [functools.partial(_row, pair, chosen) for pair in pairs.values()]
-    if chosen.of_case:
-        # A new reference is analysed on one core, so the distances are measured beside it.
-        tasks.insert(0, lambda: measured.branches)
-    done = parallel_map(operator.call, tasks, worthwhile=large)
-    return dict(zip(pairs, done[len(done) - len(pairs) :], strict=True))
+    edges = sum([pair.prediction.edge_count + pair.reference.edge_count for pair in pairs.values()])
+    if edges <= THREADED_EDGES:
+        return {name: _row(pair, chosen) for name, pair in pairs.items()}
+
+    def rows() -> list[Row]:
+        if edges > packing.MOST_PLAIN_EDGES:
+            return _rows_of_noise(list(pairs.values()), chosen)
+        return parallel_map(lambda pair: _row(pair, chosen), list(pairs.values()))
+
+    # A new reference is analysed on one core, so the distances are measured beside it.
+    tasks: list[Callable[[], Any]] = [rows, lambda: measured.branches] if chosen.of_case else [rows]
+    return dict(zip(pairs, parallel_map(operator.call, tasks)[0], strict=True))
+
+
+def _rows_of_noise(pairs: list[Pair], chosen: _Chosen) -> list[Row]:
+    """Each label may have millions of pieces and distances, so only one holds them at a time."""
+    rows = []
+    # The score reads more than HD95 and ASSD of the structure that holds the trunk.
+    largest = max(pairs, key=lambda pair: pair.reference.count)
+    for pair in pairs:
+        rows.append(_row(pair, chosen))
+        pair.forget_pieces()
+        if pair is not largest:
+            pair.forget_distances()
+    return rows
 
 
 def _row(pair: Pair, chosen: _Chosen) -> Row:

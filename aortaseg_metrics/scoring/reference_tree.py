@@ -100,7 +100,7 @@ class ReferenceTree:
 
     def nbytes(self) -> int:
         fields = [*vars(self).values(), *(each for branch in self.branches.values() for each in vars(branch).values())]
-        masks = sum(each.edges.nbytes for each in fields if isinstance(each, Mask))
+        masks = sum(each.nbytes for each in fields if isinstance(each, Mask))
         return masks + sum(centreline_bytes(branch.centreline) for branch in self.branches.values())
 
 
