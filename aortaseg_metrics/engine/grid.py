@@ -1,5 +1,6 @@
 """Where the voxels of a case lie: in memory, in the user's array and in the world."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -39,7 +40,13 @@ class Grid:
     def from_affine(array_shape: Sequence[int], affine: Floats, axes: Shape = ALL_AXES) -> "Grid":
         return Grid(tuple(array_shape), spacing_of(affine, len(array_shape)), affine, axes)
 
-    @property
+    @staticmethod
+    @functools.lru_cache(maxsize=64)
+    def without_affine(array_shape: tuple[int, ...], array_spacing: tuple[float, ...] | None, axes: Shape) -> "Grid":
+        """The slices of a batch share one, and so what it works out."""
+        return Grid(array_shape, array_spacing, None, axes)
+
+    @lazy
     def ndim(self) -> int:
         return len(self.array_shape)
 
@@ -54,7 +61,7 @@ class Grid:
         steps = self.array_spacing or (1.0, 1.0, 1.0)
         return permuted((min(steps), *steps)[-3:], self.axes)
 
-    @property
+    @lazy
     def spatial_axes(self) -> tuple[int, ...]:
         return ALL_AXES[3 - self.ndim :]
 
@@ -68,7 +75,7 @@ class Grid:
         """NaN for a 2D image, which has no volume."""
         return math.prod(self.array_spacing) / 1000 if self.array_spacing and self.ndim == 3 else math.nan
 
-    @property
+    @lazy
     def mask_axes(self) -> Shape:
         """Which mask axis each array axis is."""
         return self.axes.index(0), self.axes.index(1), self.axes.index(2)
@@ -82,7 +89,7 @@ class Grid:
 
     def world_mm(self, voxel: Sequence[float] | NDArray[Any]) -> tuple[float, float, float]:
         """The position of a mask index: through the affine, or else index × spacing along the array's axes."""
-        index = permuted(list(voxel), self.mask_axes)[3 - self.ndim :]
+        index = permuted(voxel, self.mask_axes)[3 - self.ndim :]
         if self.affine is not None:
             return permuted((self.affine[:3, : self.ndim] @ index + self.affine[:3, 3]).tolist(), ALL_AXES)
         steps = self.array_spacing or (math.nan,) * self.ndim

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from . import intervals, packing
 from .intervals import PADDING, Edges, Indices
-from .lazy import lazy
+from .lazy import lazy, unless_set
 from .packing import PackedEdges
 from .threads import parallel_stream
 
@@ -25,7 +25,7 @@ ALL_AXES = (0, 1, 2)
 _AT_ONCE = 1 << 19
 
 
-def permuted(values: Sequence[Any], axes: Sequence[int]) -> tuple[Any, Any, Any]:
+def permuted(values: Sequence[Any] | NDArray[Any], axes: Sequence[int]) -> tuple[Any, Any, Any]:
     return values[axes[0]], values[axes[1]], values[axes[2]]
 
 
@@ -49,15 +49,20 @@ class Mask:
         packed: the edges, where they are too many to keep as they are. Such a mask is worked on a slab at a time.
     """
 
-    def __init__(self, shape: Shape, edges: Edges | PackedEdges) -> None:
-        self.shape, self._edges, self.edge_count = shape, edges, len(edges)
-        self.packed = edges if isinstance(edges, PackedEdges) else None
+    packed: PackedEdges | None = None
 
-    @property
+    def __init__(self, shape: Shape, edges: Edges | PackedEdges) -> None:
+        self.shape, self.edge_count = shape, len(edges)
+        if isinstance(edges, PackedEdges):
+            self.packed = edges
+        else:
+            self.edges = edges
+
+    @unless_set
     def edges(self) -> Edges:
         """A packed mask unpacks all of them each time."""
-        edges = self._edges
-        return edges.covering(0, math.inf) if isinstance(edges, PackedEdges) else edges
+        assert self.packed
+        return self.packed.covering(0, math.inf)
 
     @staticmethod
     def empty(shape: Shape) -> "Mask":
@@ -80,7 +85,7 @@ class Mask:
 
     @staticmethod
     def union(masks: Iterable["Mask"], shape: Shape) -> "Mask":
-        level = [mask for mask in masks if mask] or [Mask.empty(shape)]
+        level = [mask for mask in masks if mask.edge_count] or [Mask.empty(shape)]
         if len(level) > 1 and any(mask.packed for mask in level):
             return _slabwise(lambda slab: Mask.union([mask.planes(slab) for mask in level], shape), level)
         while len(level) > 1:
@@ -244,14 +249,16 @@ class Mask:
         """
         if self.packed:
             return self._locally(lambda around: around.eroded(reach=reach, axes=axes))
-        return Mask(self.shape, intervals.erode(self.edges, _neighbour_shifts(self.shape, reach, tuple(axes))))
+        return Mask(self.shape, intervals.erode(self.edges, neighbour_shifts(self.shape, reach, tuple(axes))))
 
     def _locally(self, operation: Callable[["Mask"], "Mask"]) -> "Mask":
         """Slab by slab, an operation in which each plane depends only on itself and the two beside it."""
-        # A copy, since a view would hold on to the margins too.
-        return _slabwise(
-            lambda slab: Mask(self.shape, operation(self.planes(slab, 1)).planes(slab).edges.copy()), [self]
-        )
+
+        def in_slab(slab: slice) -> Mask:
+            # A copy, since a view would hold on to the margins too.
+            return Mask(self.shape, operation(self.planes(slab, 1)).planes(slab).edges.copy())
+
+        return _slabwise(in_slab, [self])
 
     def dilated(self, steps: int | Sequence[int] = 1) -> "Mask":
         """Grown by a box of this many voxels each way, per axis, within the image."""
@@ -326,7 +333,7 @@ def _cells(voxels: NDArray[np.integer[Any]], shape: Shape) -> Edges:
 
 
 @functools.lru_cache(maxsize=64)
-def _neighbour_shifts(shape: Shape, reach: int, axes: tuple[int, ...]) -> Edges:
+def neighbour_shifts(shape: Shape, reach: int, axes: tuple[int, ...]) -> Edges:
     strides, steps = padded_strides(shape), itertools.product((-1, 0, 1), repeat=len(axes))
     shifts = [
         sum(step * strides[axis] for step, axis in zip(offset, axes, strict=True))

@@ -20,12 +20,12 @@ from .distance_transform import plan_sweep, sweep_distances
 from .grid import Floats
 from .intervals import Edges, Indices
 from .lazy import lazy
-from .masks import Mask, Spacing
+from .masks import Mask, Shape, Spacing, padded_strides
 from .threads import parallel_map, spans
 
 _WINDOW_ROWS = (48, 400)
 # Up to so many voxels take the small window in one kernel. Calls would cost more than threads gain.
-_IN_ONE_CALL = 1 << 14
+IN_ONE_CALL = 1 << 14
 # So few voxels are not worth another window.
 _FEW = 4096
 _ROWS_PER_TASK = 1 << 19
@@ -47,16 +47,18 @@ def nearest_distances(queries: Mask, targets: Mask, spacing: Spacing, limits: Fl
         return np.full(queries.count, math.inf)
     squared = np.empty(queries.count)
     squared[:] = -math.inf if limits is None else -np.square(limits)
-    if len(squared) > _IN_ONE_CALL:
+    if len(squared) > IN_ONE_CALL:
         search = Search(queries, targets, spacing)
         _search_in_stages(search.voxels, search, _WINDOW_ROWS, squared)
-    else:
-        plane_stride, row_stride, _ = targets.strides
-        window = window_of(targets.shape, spacing, _WINDOW_ROWS[0])
-        if not _search_in_one_call(queries.edges, targets.edges, plane_stride, row_stride, *window, *spacing, squared):
-            search = Search(queries, targets, spacing)
-            _search_unsettled(search.voxels, search, _WINDOW_ROWS[1:], squared)
+    elif not search_in_one_call(queries.edges, targets.edges, *one_call_tables(targets.shape, spacing), squared):
+        search = Search(queries, targets, spacing)
+        _search_unsettled(search.voxels, search, _WINDOW_ROWS[1:], squared)
     return np.sqrt(squared, squared)
+
+
+def one_call_tables(shape: Shape, spacing: Spacing) -> tuple[int, int, Edges, Floats, Floats, float, float, float]:
+    """What `search_in_one_call` needs to know of a grid."""
+    return *padded_strides(shape)[:2], *window_of(shape, spacing, _WINDOW_ROWS[0]), *spacing
 
 
 def _search_unsettled(voxels: Indices, search: "Search", windows: Sequence[int], squared: Floats) -> None:
@@ -109,7 +111,7 @@ class Search:
 
 
 @kernel
-def _search_in_one_call(
+def search_in_one_call(
     queries: Edges,
     targets: Edges,
     plane_stride: int,
@@ -123,6 +125,8 @@ def _search_in_one_call(
     out: Floats,
 ) -> bool:
     """As `Search.within`. A handful that is left is compared with every run. Returns whether all are settled."""
+    if len(out) == 0:
+        return True
     query_runs, runs = np.empty((len(queries) // 2, 4), np.int32), np.empty((len(targets) // 2, 4), np.int32)
     intervals.decode_runs(queries, row_stride, plane_stride, query_runs)
     intervals.decode_runs(targets, row_stride, plane_stride, runs)

@@ -1,8 +1,10 @@
 """The one pass over a label map: from voxels of any dtype and memory order to a mask per label."""
 
+import functools
 import math
+import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,8 +27,9 @@ MAX_LABELS = 4096
 _MAX_LABEL_VALUE = 2**53
 _SLAB_BYTES = 1 << 23
 _SMALLEST_SLAB_BYTES = 1 << 20
-# A slab of noise takes about 40 bytes a voxel for a moment.
-_SLAB_VOXELS = 1 << 20
+# Noise takes about 40 bytes a voxel for a moment, so a slab with about so many changes is scanned in small ones.
+_MOST_CHANGES = 1 << 18
+_NOISY_SLAB_VOXELS = 1 << 19
 # The processor's own prefetching stops at the end of each page of memory.
 _WORDS_AHEAD = 256
 
@@ -39,7 +42,8 @@ class NotALabelError(InputError):
         self.value = value
 
 
-def memory_order(shape: Sequence[int], strides: Sequence[int]) -> Shape:
+@functools.lru_cache(maxsize=64)
+def memory_order(shape: tuple[int, ...], strides: tuple[int, ...]) -> Shape:
     """Three axes from the slowest to the fastest in memory. Those of length 1 come first."""
     return permuted(sorted(range(3), key=lambda axis: -abs(strides[axis]) if shape[axis] > 1 else -math.inf), range(3))
 
@@ -53,12 +57,28 @@ def scan_labels(array: Array) -> dict[int, Mask]:
     shape: Shape = array.shape
     if array.nbytes < 2 * _SMALLEST_SLAB_BYTES:
         return {label: Mask(shape, edges) for label, edges in find_runs(array, 0, shape).items()}
+    return masks_from_runs(_runs_by_slab(array), shape)
+
+
+def _runs_by_slab(array: Array) -> Iterator[Runs]:
+    shape, plane_size = array.shape, array[0].size
     threads = min(thread_count(), array.nbytes // _SMALLEST_SLAB_BYTES)
-    slab_count = threads * math.ceil(max(array.nbytes / _SLAB_BYTES, array.size / _SLAB_VOXELS) / threads)
-    slabs, plane_size = spans(shape[0], math.ceil(shape[0] / slab_count)), shape[1] * shape[2]
-    return masks_from_runs(
-        parallel_stream(lambda slab: find_runs(array[slab], slab.start * plane_size, shape), slabs, edges_in), shape
-    )
+    slab_count = threads * math.ceil(array.nbytes / (threads * _SLAB_BYTES))
+    slabs = spans(len(array), math.ceil(len(array) / slab_count))
+
+    def runs_in(slab: slice) -> Runs:
+        return find_runs(array[slab], slab.start * plane_size, shape)
+
+    def unless_noisy(slab: slice) -> Runs | None:
+        return _runs_up_to(_MOST_CHANGES, array[slab], slab.start * plane_size, shape)
+
+    found = parallel_stream(unless_noisy, slabs, lambda runs: edges_in(runs or {}))
+    for slab, runs in zip(slabs, found, strict=True):
+        if runs is None:
+            thin = spans(slab.stop, max(1, _NOISY_SLAB_VOXELS // plane_size), slab.start)
+            yield from parallel_stream(runs_in, thin, edges_in)
+        else:
+            yield runs
 
 
 def mask_of(array: Array) -> Mask:
@@ -68,11 +88,15 @@ def mask_of(array: Array) -> Mask:
 
 def find_runs(slab: Array, offset: int, shape: Shape) -> Runs:
     """Scan consecutive voxels that start at `offset` in the flattened image, so that a file can be streamed."""
+    return _runs_up_to(sys.maxsize, slab, offset, shape) or {}
+
+
+def _runs_up_to(most_changes: int, slab: Array, offset: int, shape: Shape) -> Runs | None:
     flat = slab.ravel()
     data = flat.view(np.uint8)
     data.setflags(write=False)  # One compiled version serves read-only and writable input.
-    places = _changing_places(np.frombuffer(data, np.uint64, len(data) // 8), data, flat.itemsize)
-    return runs_between(places, flat.take(places[:-1]), offset, shape) if len(places) else {}
+    places, whole = _changing_places(data, flat.itemsize, most_changes)
+    return runs_between(places, flat[places[:-1]], offset, shape) if whole else None
 
 
 def runs_between(places: Edges, values: Array, offset: int, shape: Shape) -> Runs:
@@ -124,11 +148,13 @@ def _rounded(values: Array) -> Edges:
 
 
 @kernel
-def _changing_places(words: NDArray[np.uint64], data: NDArray[np.uint8], item_bytes: int) -> Edges:
+def _changing_places(data: NDArray[np.uint8], item_bytes: int, most: int) -> tuple[Edges, bool]:
     """Where an item's bits differ from those before it, so that one kernel serves every dtype.
 
-    `words` are the whole words of `data`. Zeros lie before and after it, so the last place closes the last run.
+    Zeros lie before and after the data, so the last place closes the last run. With about `most` places it gives up,
+    and returns False.
     """
+    words = np.frombuffer(data[: len(data) & ~7], np.uint64)
     size, bits, per_word = len(data) // item_bytes, 8 * item_bytes, 8 // item_bytes
     item = ~np.uint64(0) >> np.uint64(64 - bits)
     repeat = ~np.uint64(0) // item
@@ -160,12 +186,14 @@ def _changing_places(words: NDArray[np.uint64], data: NDArray[np.uint8], item_by
             index += 1
         if index > len(words):
             break
+        if 2 * count > most:
+            return places, False
         more = np.empty(4 * count, np.int64)
         for change in range(count):
             more[change] = places[change]
         places = more
     places[count] = size
-    return places[: count + (current != 0)]
+    return places[: count + (current != 0)], True
 
 
 @kernel

@@ -104,6 +104,6 @@ def _map_while(
     return [results[index] for index in range(len(results))]
 
 
-def spans(length: int, step: int) -> list[slice]:
-    """Cut `range(length)` into pieces of at most `step`."""
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+def spans(length: int, step: int, first: int = 0) -> list[slice]:
+    """Cut `range(first, length)` into pieces of at most `step`."""
+    return [slice(start, min(start + step, length)) for start in range(first, length, step)]

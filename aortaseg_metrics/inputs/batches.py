@@ -193,4 +193,4 @@ def _case_arrays(
         items.append(as_batches(predicted, true, ndim, config, batched=batched, channels_first=declared.channels_first))
     if in_batch or pairs[0][0].ndim > ndim:  # A network's levels have an axis of cases or channels.
         refuse_levels([predicted for predicted, _ in items], names)
-    return [pair for item in items for pair in zip(*item, strict=True)]
+    return [(predicted[index], true[index]) for predicted, true in items for index in range(len(true))]

@@ -43,7 +43,7 @@ def read_reference(channels: Voxels, config: EvalConfig) -> Reference:
     """`channels` is (channel, plane, row, column). One channel is a label map."""
     try:
         if len(channels) == 1:
-            return Reference(dict(masks_of_labels(channels[0]).items()))
+            return Reference(masks_of_labels(channels[0]))
         masks = _binary_channels(channels)
     except NotALabelError as error:
         raise InputError(
@@ -83,7 +83,7 @@ def read_prediction(channels: Voxels, reference: Reference, config: EvalConfig) 
             if config.prediction != "auto":
                 return _thresholded(channels, config)
         if count == 1:
-            return Prediction(dict(masks_of_labels(channels[0]).items()))
+            return Prediction(masks_of_labels(channels[0]))
         keys, masks = _keys(count, config, "prediction"), _binary_channels(channels)
     except NotALabelError as error:
         if math.isnan(error.value):

@@ -26,7 +26,7 @@ _SIGNED = {"torch.uint16": "int16", "torch.uint32": "int32", "torch.uint64": "in
 _PROBABILITY_SLACK = 0.01
 
 
-def masks_of_labels(volume: Voxels) -> dict[int, Mask]:
+def masks_of_labels(volume: Voxels) -> dict[Any, Mask]:
     masks = _by_slab(volume[None], lambda slab: slab[0]) if is_tensor(volume) else scan_labels(volume)
     if volume.dtype.itemsize == 2 and max(masks, default=0) >= _EXACT_BELOW.get(str(volume.dtype), math.inf):
         raise InputError(

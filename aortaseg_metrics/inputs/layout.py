@@ -79,8 +79,10 @@ def as_batches(
         shapes = f"the prediction is {format_shape(prediction.shape)} and the reference {format_shape(reference.shape)}"
         return InputError(f"{shapes}, with {ndim} spatial axes. {fix}")
 
-    if min(prediction.ndim, reference.ndim) < 2 or 0 in (*prediction.shape, *reference.shape):
+    if prediction.ndim < 2 or reference.ndim < 2 or 0 in prediction.shape or 0 in reference.shape:
         raise refusal("Pass images of 2 or 3 axes, none of them empty.")
+    if leading == (0, 0):
+        return prediction[None, None], reference[None, None]
     if leading[0] == 3 and leading[1] in (1, 2):
         raise refusal(f"{FIRST_LEVEL}: output[:, 0], if they are stacked. Or give one spacing per spatial axis.")
     if min(leading) < 0 or max(leading) > 2:

@@ -57,6 +57,8 @@ def is_decollated(value: Any) -> bool:
 
 def metadata_of(value: Any) -> list[Metadata]:
     """One entry per case that has metadata. `torch.stack` and `cat` keep the first case's only."""
+    if isinstance(value, np.ndarray):
+        return []
     if is_decollated(value):
         return [metadata for each in value for metadata in metadata_of(each) or [NO_METADATA]]
     if _is_torchio(value):

@@ -21,7 +21,7 @@ from .placing import IF_ALIGNED, Turn
 _TELLING_DICE = 0.5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Sample:
     """One case, not yet read. Both arrays are (channel, *space).
 
@@ -70,15 +70,17 @@ class Sample:
                     "interpolate, permute, slicing, Transposed and Lambdad do not update the affine: use Spacingd, "
                     "Orientationd and MONAI's crops, or pass spacing= for the grid as it is now."
                 )
-        if self.spacing is None:
-            if affine is None and self.metadata.rounded:
+        if affine is None:
+            if self.spacing is None and self.metadata.rounded:
                 raise InputError(
                     "the reference's affine is in half precision, which has rounded its spacing. Use bf16-mixed or "
                     "16-mixed precision, which leave the batch alone, or pass spacing=."
                 )
-            return Grid(shape, None, None, axes) if affine is None else Grid.from_affine(shape, affine, axes)
+            return Grid.without_affine(shape, self.spacing, axes)
+        if self.spacing is None:
+            return Grid.from_affine(shape, affine, axes)
         try:
-            steps = None if affine is None else spacing_of(affine, len(shape))
+            steps = spacing_of(affine, len(shape))
         except InputError:  # The spacing stands in for an affine that has none.
             steps = None
         agrees = steps is not None and np.allclose(steps, self.spacing, rtol=1e-3)

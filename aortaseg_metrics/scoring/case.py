@@ -1,8 +1,9 @@
 """One case, read and ready to score, and how its labels make structures."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..config import ANY, EvalConfig, Label
 from ..config.values import as_label
@@ -18,7 +19,7 @@ SoftSum = Callable[[Sequence[Label], Mask | None], float]
 FOREGROUND = "foreground"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Case:
     """Two segmentations on one grid, as a mask per label value or segment name. Masks may overlap.
 
@@ -44,15 +45,13 @@ class Case:
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Structure:
+class Structure(NamedTuple):
     prediction: Mask
     reference: Mask
     prediction_labels: tuple[Label, ...]
 
 
-@dataclass(frozen=True)
-class Structures:
+class Structures(NamedTuple):
     """What the config makes of a case, after clean-up and with ignored voxels taken out.
 
     Attributes:
@@ -67,43 +66,61 @@ class Structures:
 
 def structures_of(case: Case, config: EvalConfig) -> Structures:
     predicted, true = with_plain_labels(case.prediction, config), with_plain_labels(case.reference, config)
-    ignored = None if config.ignore_label is None else true.get(config.ignore_label)
-    predicted, true = (
-        {label: mask - ignored if ignored else mask for label, mask in masks.items() if label != config.ignore_label}
-        for masks in (predicted, true)
-    )
-    for side, masks in (("prediction", predicted), ("reference", true)):
-        if negative := [label for label in masks if isinstance(label, int) and label < 0]:
-            fix = "Declare prediction='logits'." if side == "prediction" else f"Set ignore_label={negative[0]}."
-            raise InputError(f"the {side} holds the value {negative[0]}, but labels are 0 or more. {fix}")
+    ignored = None
+    if config.ignore_label is not None:
+        ignored = true.get(config.ignore_label)
+        predicted, true = (_without(masks, config.ignore_label, ignored) for masks in (predicted, true))
+    _refuse_negative_labels(predicted, true)
 
-    binary, renumbered = config.binary_prediction, config.renumbered
-    shape = case.grid.shape
-    labels = config.structures
+    grid, binary, renumbered = case.grid, config.binary_prediction, config.renumbered
+    by_channel, labels = config.channels == "structures", config.structures
     if labels is None:
-        taken = {label for each in renumbered.values() for label in each}
-        found = [*true, *(label for label in predicted if not binary and label not in taken)]
-        labels = {str(label): (label,) for label in found} | {name: (as_label(name),) for name in renumbered}
+        taken = set(itertools.chain(*renumbered.values()))
+        found = [*true] if binary else [*true, *itertools.filterfalse(taken.__contains__, predicted)]
+        labels = {str(label): (label,) for label in found}
+        for name in renumbered:
+            labels[name] = (as_label(name),)
 
-    def chosen(masks: Masks, name: str, wanted: Sequence[Label]) -> Mask:
-        keys = masks if ANY in wanted else dict.fromkeys([*wanted, name])
-        if config.channels == "structures" and name in masks:
-            return masks[name]
-        return Mask.union([masks[key] for key in keys if key in masks], shape)
-
-    def structure(name: str, wanted: tuple[Label, ...], reference: Mask) -> Structure:
-        wanted = (name,) if config.channels == "structures" and name in predicted else wanted
-        return Structure(_cleaned(chosen(predicted, name, wanted), case.grid, config), reference, wanted)
-
+    named = {}
+    for name, own in labels.items():
+        reference = _chosen(true, name, own, grid, by_channel)
+        if binary:
+            named[name] = Structure(Mask.empty(grid.shape), reference, ())
+        else:
+            named[name] = _structure(predicted, name, renumbered.get(name, own), reference, grid, config)
     if not binary:
-        named = {
-            name: structure(name, renumbered.get(name, own), chosen(true, name, own)) for name, own in labels.items()
-        }
         return Structures(named, named, ignored)
-    named = {name: Structure(Mask.empty(shape), chosen(true, name, own), ()) for name, own in labels.items()}
     name = next(iter(labels)) if config.structures and len(labels) == 1 else FOREGROUND
-    whole = structure(name, (ANY,), Mask.union([each.reference for each in named.values()], shape))
-    return Structures(named, {name: whole}, ignored)
+    whole = Mask.union([each.reference for each in named.values()], grid.shape)
+    return Structures(named, {name: _structure(predicted, name, (ANY,), whole, grid, config)}, ignored)
+
+
+def _without(masks: Masks, ignore_label: Label | None, ignored: Mask | None) -> Masks:
+    return {label: mask - ignored if ignored else mask for label, mask in masks.items() if label != ignore_label}
+
+
+def _refuse_negative_labels(predicted: Masks, true: Masks) -> None:
+    for label in (*predicted, *true):
+        if isinstance(label, int) and label < 0:
+            side = "prediction" if label in predicted else "reference"
+            fix = "Declare prediction='logits'." if label in predicted else f"Set ignore_label={label}."
+            raise InputError(f"the {side} holds the value {label}, but labels are 0 or more. {fix}")
+
+
+def _chosen(masks: Masks, name: str, wanted: Sequence[Label], grid: Grid, by_channel: bool) -> Mask:
+    if by_channel and name in masks:
+        return masks[name]
+    keys = masks if ANY in wanted else dict.fromkeys([*wanted, name])
+    found = [masks[key] for key in keys if key in masks]
+    return found[0] if len(found) == 1 else Mask.union(found, grid.shape)
+
+
+def _structure(
+    predicted: Masks, name: str, wanted: tuple[Label, ...], reference: Mask, grid: Grid, config: EvalConfig
+) -> Structure:
+    by_channel = config.channels == "structures"
+    wanted = (name,) if by_channel and name in predicted else wanted
+    return Structure(_cleaned(_chosen(predicted, name, wanted, grid, by_channel), grid, config), reference, wanted)
 
 
 def with_plain_labels(masks: Masks, config: EvalConfig) -> Masks:

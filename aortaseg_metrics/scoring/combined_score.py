@@ -8,7 +8,7 @@ from ..config import EvalConfig
 from ..config.catalogue import DICE, HD95
 from ..config.metric_types import mean_of, ratio
 from ..engine.distances import SurfaceDistances
-from ..engine.surfaces import directed_distances
+from ..engine.surface_distances import directed_distances
 from .branch_match import BranchMatch, MatchedBranch
 from .pair import Measures, Pair
 

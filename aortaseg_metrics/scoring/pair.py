@@ -15,7 +15,8 @@ from ..engine.distances import Distances, PercentileMethod, SurfaceDistances
 from ..engine.grid import Grid
 from ..engine.lazy import lazy
 from ..engine.masks import Mask, widened
-from ..engine.surfaces import Surface, SurfaceModel, surface_distances, surface_of, surface_size
+from ..engine.surface_distances import surface_distances
+from ..engine.surfaces import Surface, SurfaceModel, surface_of, surface_size
 
 Status = Literal["scored", "missed", "spurious", "diverged", "absent"]
 STATUSES: tuple[Status, ...] = ("scored", "missed", "spurious", "diverged", "absent")

@@ -73,7 +73,7 @@ class CaseRecord:
             for row in self.rows.values()
             if row["status"] != "absent"
         ]
-        missed = sum(not branch["detected"] for branch in self.branches) / max(1, len(self.branches))
+        missed = sum(not branch["detected"] for branch in self.branches) / len(self.branches) if self.branches else 0
         return (math.fsum(values) / len(values) if values else 1.0) - missed / 2
 
     def rank(self) -> tuple[float, str]:
@@ -87,8 +87,8 @@ def keep_worst_masks(records: Sequence[CaseRecord], count: int = PICTURED_CASES)
     kept: list[CaseRecord] = []
     size = 0
     for record in holding:
-        sides = (record.masks.prediction, record.masks.reference) if record.masks else ()
-        own = sum(mask.nbytes for masks in sides for mask in masks.values())
+        case = record.masks
+        own = sum([mask.nbytes for mask in (*case.prediction.values(), *case.reference.values())]) if case else 0
         if len(kept) < count and (not kept or size + own <= _PICTURED_BYTES):
             kept.append(record)
             size += own

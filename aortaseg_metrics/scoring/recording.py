@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from ..config.metric_types import (
 from ..engine import packing
 from ..engine.components import components
 from ..engine.masks import Mask
-from ..engine.surfaces import THREADED_EDGES
+from ..engine.surface_distances import THREADED_EDGES
 from ..engine.threads import parallel_map
 from ..errors import InputError, naming_case
 from .case import Case, with_plain_labels
@@ -46,6 +46,7 @@ class _Chosen(NamedTuple):
     of_structure: list[StructureMetric]
     of_case: list[CaseMetric]
     read_distances: bool
+    latest_blank: list[tuple[EvalConfig, Hashable, Row]]
 
 
 @functools.lru_cache(maxsize=128)
@@ -55,6 +56,7 @@ def _chosen(names: tuple[str, ...]) -> _Chosen:
         [metric for metric in metrics if isinstance(metric, StructureMetric)],
         [metric for metric in metrics if isinstance(metric, CaseMetric)],
         any(isinstance(metric, PoolableMetric) and not isinstance(metric, CountMetric) for metric in metrics),
+        [],
     )
 
 
@@ -72,17 +74,16 @@ def score_case(
             _refuse_without_spacing(config.chosen_metrics, config)
         chosen, measured = _chosen(config.metrics), MeasuredCase(case, config, shared)
         pairs, of_case = measured.pairs, chosen.of_case
-        nothing = Mask.empty(case.grid.shape)
         record = CaseRecord(
             name=case.name,
             rows=_rows(measured, chosen),
-            blank_row=_row(measured.pair_of(nothing, nothing), chosen),
+            blank_row=_blank_row(measured, chosen),
             spacing=case.grid.array_spacing and list(case.grid.array_spacing),
             spacing_source=case.spacing_source,
             ratios={metric.name: list(metric.formula(measured)) for metric in of_case},
             methods=dict(METHODS),
-            reference_labels=[label for label, mask in case.reference.items() if mask],
-            prediction_labels=[label for label, mask in case.prediction.items() if mask],
+            reference_labels=[label for label, mask in case.reference.items() if mask.edge_count],
+            prediction_labels=[label for label, mask in case.prediction.items() if mask.edge_count],
             lookalikes=_lookalikes(measured),
             groups=dict(case.groups),
             notes=list(case.notes),
@@ -131,6 +132,18 @@ def _rows_of_noise(pairs: list[Pair], chosen: _Chosen) -> list[Row]:
     return rows
 
 
+def _blank_row(measured: MeasuredCase, chosen: _Chosen) -> Row:
+    """That of two empty masks. A case that is like the one before shares it, since an epoch may have 100,000 slices."""
+    grid, scene = measured.grid, measured.scene
+    like = grid.array_shape, grid.array_spacing, scene.diverged, scene.ignored.count if scene.ignored else 0
+    for config, known, row in chosen.latest_blank:
+        if config is measured.config and known == like:
+            return row
+    row = _row(measured.pair_of(nothing := Mask.empty(grid.shape), nothing), chosen)
+    chosen.latest_blank[:] = [(measured.config, like, row)]
+    return row
+
+
 def _row(pair: Pair, chosen: _Chosen) -> Row:
     row: Row = {"status": pair.status}
     for metric in chosen.of_structure:
@@ -139,7 +152,7 @@ def _row(pair: Pair, chosen: _Chosen) -> Row:
         slices = pair.slices() or [pair]
         for metric in poolable(chosen.of_structure, "slicewise"):
             row[Column(metric, "slicewise").key] = mean_of([metric.of(each) for each in slices])
-    row.update(tp=pair.tp, fp=pair.fp, fn=pair.fn, tn=pair.tn)
+    row["tp"], row["fp"], row["fn"], row["tn"] = pair.tp, pair.fp, pair.fn, pair.tn
     if chosen.read_distances and pair.status == "scored" and pair.distances.worst_voxel:
         row.update(zip(WORST_POINT_COLUMNS, pair.grid.world_mm(pair.distances.worst_voxel), strict=True))
     return row

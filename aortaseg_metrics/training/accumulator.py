@@ -107,11 +107,7 @@ class Accumulator:
         return score_case(case, self.config, keep_masks=pictured, shared=shared)
 
     def _keep(self, entries: list[SeenCase]) -> list[SeenCase]:
-        for entry in entries:
-            # Equal blank rows are kept once, since an epoch may have 100,000 slices.
-            if self.entries and entry.record.blank_row == self.entries[-1].record.blank_row:
-                entry.record.blank_row = self.entries[-1].record.blank_row
-            self.entries.append(entry)
+        self.entries += entries
         if self.pictures:
             self._pictured = keep_worst_masks([*self._pictured, *(entry.record for entry in entries)])
         return entries

@@ -1,0 +1,187 @@
+"""The distances between two surfaces, in both directions, and the point where they are farthest apart."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiled import kernel, variable
+from .distances import Distances, SurfaceDistances
+from .grid import Floats
+from .intervals import DIFFERENCE, PADDING, Edges, combine, erode, total_length
+from .masks import ALL_AXES, Mask, Shape, Spacing, neighbour_shifts, padded_strides, permuted
+from .nearest import IN_ONE_CALL, one_call_tables, search_in_one_call
+from .surfaces import REACH, Surface, surface_size, surfel_areas
+from .threads import parallel_map, parallel_stream
+
+# With fewer edges than this, handing work to a thread costs more than it saves.
+THREADED_EDGES = 6000
+# So many slabs' histograms are merged at a time.
+_MERGED_AT_ONCE = 16
+# Distances that differ by rounding alone are equally far.
+_AS_FAR = 1 - 1e-9
+
+
+class Directed(NamedTuple):
+    """The distances from one surface to another.
+
+    Attributes:
+        farthest: the farthest point's cell under `_array_strides`, or −1 if all lie on the other surface.
+    """
+
+    distances: Distances
+    farthest: int
+
+
+def surface_distances(prediction: Surface, reference: Surface) -> SurfaceDistances:
+    sides, grid = (prediction, reference), prediction.grid
+    if (edges := prediction.mask.edge_count + reference.mask.edge_count) > THREADED_EDGES:
+        # Both directions need both surfaces, so these are found first, which is far less work.
+        parallel_map(lambda side: side.is_huge or side.whole, sides, worthwhile=edges > 8 * THREADED_EDGES)
+        forward, back = parallel_map(lambda pair: directed_distances(*pair), (sides, sides[::-1]))
+    elif prediction.ignored or prediction.model == "surfels":
+        forward, back = directed_distances(prediction, reference), directed_distances(reference, prediction)
+    else:
+        forward, back = _both_directions(prediction, reference)
+    cell = (forward if forward.distances.largest_mm >= back.distances.largest_mm * _AS_FAR else back).farthest
+    if cell < 0:
+        return SurfaceDistances(forward.distances, back.distances)
+    strides = _array_strides(grid.shape, grid.axes)
+    place: list[float] = [cell // strides[axis] % (grid.shape[axis] + PADDING) for axis in ALL_AXES]
+    if prediction.model == "surfels":
+        place = [at - 0.5 * (axis in grid.spatial_axes) for axis, at in enumerate(place)]
+    return SurfaceDistances(forward.distances, back.distances, permuted(place, ALL_AXES))
+
+
+def _both_directions(first: Surface, second: Surface) -> tuple[Directed, Directed]:
+    grid, found = first.grid, np.empty((2, min(max(first.mask.count, second.mask.count), IN_ONE_CALL)))
+    tables = _tables(grid.shape, grid.spacing, grid.axes, REACH[first.model], grid.spatial_axes)
+    count, back_count, shared, cell, back_cell = _measure_small(first.mask.edges, second.mask.edges, found, *tables)
+    forward = count >= 0 and Directed(Distances.of(found[0, :count], at_zero=shared), cell)
+    back = back_count >= 0 and Directed(Distances.of(found[1, :back_count], at_zero=shared), back_cell)
+    return forward or directed_distances(first, second), back or directed_distances(second, first)
+
+
+def directed_distances(source: Surface, target: Surface, excused: Mask | None = None) -> Directed:
+    """From each point of `source` to `target`. Points in `excused` count as lying on it."""
+    if not source.is_huge:
+        return _measure(source, source.whole, target, excused)
+
+    def measure(slab: slice) -> Directed:
+        return _measure(source, source.in_slab(slab), target, excused)
+
+    parts: list[Directed] = []
+    for part in parallel_stream(measure, source.slabs(), lambda each: 2 * len(each.distances.values)):
+        parts = [_joined(parts), part] if len(parts) > _MERGED_AT_ONCE else [*parts, part]
+    return _joined(parts)
+
+
+def _measure(source: Surface, own: Mask, target: Surface, excused: Mask | None) -> Directed:
+    """From `own`, which is all or part of `source`."""
+    grid = source.grid
+    apart = own if target.is_huge else own - target.whole
+    apart = apart - excused if excused else apart
+    if source.model == "surfels":
+        at_zero = surface_size(source.mask, own - apart, grid, source.model)
+    else:
+        at_zero = float(own.count - apart.count)
+    parts = []
+    for piece in apart.in_pieces():
+        values = target.distances_from(piece)
+        farthest = _farthest(piece.edges, values, *piece.strides[:2], *_array_strides(grid.shape, grid.axes))
+        weights = surfel_areas(piece, source.mask, grid) if source.model == "surfels" else None
+        parts.append(Directed(Distances.of(values, weights, at_zero=at_zero), farthest))
+        parts, at_zero = [_joined(parts)] if len(parts) > 1 else parts, 0.0
+    return parts[0]
+
+
+def _joined(parts: list[Directed]) -> Directed:
+    distances = Distances.pooled([part.distances for part in parts])
+    cells = (
+        part.farthest
+        for part in parts
+        if part.farthest >= 0 and part.distances.largest_mm >= distances.largest_mm * _AS_FAR
+    )
+    return Directed(distances, min(cells, default=-1))
+
+
+@functools.lru_cache(maxsize=64)
+def _array_strides(shape: Shape, axes: Shape) -> Shape:
+    """For each mask axis, its stride in the user's array. These rank equally far points, in any memory order."""
+    return permuted(padded_strides(permuted(shape, np.argsort(axes).tolist())), axes)
+
+
+@functools.lru_cache(maxsize=64)
+def _tables(shape: Shape, spacing: Spacing, axes: Shape, reach: int, spatial_axes: tuple[int, ...]) -> tuple[Any, ...]:
+    """What `_measure_small` needs to know of a grid."""
+    return neighbour_shifts(shape, reach, spatial_axes), *_array_strides(shape, axes), *one_call_tables(shape, spacing)
+
+
+@kernel
+def _measure_small(
+    first: Edges,
+    second: Edges,
+    found: Floats,
+    shifts: Edges,
+    plane_step: int,
+    row_step: int,
+    column_step: int,
+    plane_stride: int,
+    row_stride: int,
+    offsets: Edges,
+    offsets_squared: Floats,
+    gaps_squared: Floats,
+    plane_mm: float,
+    row_mm: float,
+    column_mm: float,
+) -> tuple[int, int, float, int, int]:
+    """`_measure` for both directions of two small masks, whose time would else go to calls.
+
+    Returns:
+        How many distances each direction has put in its row of `found`, or −1 if one call does not settle them; the
+        number of points that the surfaces share; and each direction's farthest point.
+    """
+    unmoved, difference = variable(0), variable(DIFFERENCE)
+    own = combine(first, erode(first, shifts), unmoved, difference)
+    target = combine(second, erode(second, shifts), unmoved, difference)
+    counts, farthest, shared = np.empty(2, np.int64), np.empty(2, np.int64), 0
+    for direction in range(2):
+        apart = combine(own, target, unmoved, difference)
+        count = total_length(apart)
+        values, shared = found[direction, :count], total_length(own) - count
+        for voxel in range(len(values)):
+            values[voxel] = -np.inf
+        settled = count == len(values) and search_in_one_call(
+            apart, target, plane_stride, row_stride, offsets, offsets_squared, gaps_squared,
+            plane_mm, row_mm, column_mm, values,
+        )  # fmt: skip
+        for voxel in range(count * settled):
+            values[voxel] = np.sqrt(values[voxel])
+        counts[direction] = count if settled else -1
+        farthest[direction] = _farthest(
+            apart, values[: count * settled], plane_stride, row_stride, plane_step, row_step, column_step
+        )
+        own, target = target, own
+    return counts[0], counts[1], float(shared), farthest[0], farthest[1]
+
+
+@kernel
+def _farthest(
+    edges: Edges, values: Floats, plane_stride: int, row_stride: int, plane_step: int, row_step: int, column_step: int
+) -> int:
+    """Of the voxels with the largest value, the first cell under the given steps. −1 if all values are 0."""
+    largest = 0.0
+    for voxel in range(len(values)):
+        largest = max(largest, values[voxel])
+    first = -1
+    run = passed = 0
+    for voxel in range(len(values) if largest > 0 else 0):
+        if values[voxel] >= largest * _AS_FAR:
+            while passed + edges[2 * run + 1] - edges[2 * run] <= voxel:
+                passed += edges[2 * run + 1] - edges[2 * run]
+                run += 1
+            own = edges[2 * run] + voxel - passed
+            in_plane = own % plane_stride
+            cell = own // plane_stride * plane_step + in_plane // row_stride * row_step + own % row_stride * column_step
+            first = cell if first < 0 else min(first, cell)
+    return first
