@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..engine.cells import Spacing
 from ..engine.compiled import kernel, variable
 from ..engine.components import components
-from ..engine.masks import Mask, Spacing
+from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
 from .graph import Floats, Graph, Indices, best_of_each, distance_between, pieces_of, spread_cover
 from .pose import Integers, depths_in, lattice_depths, pooled, ranks, to_faces

@@ -8,9 +8,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.cells import Shape
 from ..engine.compiled import kernel
 from ..engine.components import components
-from ..engine.masks import Mask, Shape
+from ..engine.masks import Mask
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.cells import Spacing
 from ..engine.compiled import kernel
 from ..engine.components import components
-from ..engine.masks import Mask, Spacing
+from ..engine.masks import Mask
 from .graph import Flags, Floats, Graph, Indices, best_of_each, pieces_of
 from .pose import Integers, block_for, closed, depths_in, inside_balls, lattice_depths, pooled, sampled, to_faces
 

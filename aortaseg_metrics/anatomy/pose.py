@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.cells import Shape, Spacing, permuted
 from ..engine.compiled import kernel
 from ..engine.distance_transform import sweep_distances
 from ..engine.intervals import bounds
-from ..engine.masks import Mask, Shape, Spacing, permuted
+from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
 from .graph import Floats, Indices
 

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..engine.cells import Spacing, permuted
 from ..engine.grid import Grid
-from ..engine.masks import Mask, Spacing, permuted
+from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
 from .bridges import bridged
 from .graph import Floats, arc_lengths_of, units

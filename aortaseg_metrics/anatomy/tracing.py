@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from ..engine.cells import permuted
 from ..engine.grid import Grid
-from ..engine.masks import Mask, permuted
+from ..engine.masks import Mask
 from .cache import references
 from .centreline import Centreline, trace_centreline
 

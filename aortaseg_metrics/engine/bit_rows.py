@@ -9,10 +9,10 @@ from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numpy.typing import NDArray
 
 from . import intervals
+from .cells import Shape, Spacing
 from .compiled import kernel
 from .grid import Floats
 from .intervals import Edges, Indices
-from .masks import Shape, Spacing
 
 Bits = NDArray[np.uint64]
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from .cells import Spacing
 from .compiled import kernel
 from .grid import Floats
 from .intervals import Edges, Indices
-from .masks import Spacing
 from .threads import parallel_map, spans
 
 _FAN_OUT = 8

@@ -9,10 +9,10 @@ import bisect
 
 import numpy as np
 
+from .cells import Spacing
 from .compiled import kernel, variable
 from .grid import Floats
 from .intervals import Edges, Indices
-from .masks import Spacing
 from .threads import parallel_map, thread_count
 
 _THREADED_WORK = 1 << 17

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from .cells import ALL_AXES, Shape, Spacing, permuted
 from .lazy import lazy
-from .masks import ALL_AXES, Mask, Shape, Spacing, permuted
+from .masks import Mask
 
 Floats = NDArray[np.float64]
 

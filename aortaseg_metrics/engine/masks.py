@@ -12,31 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import intervals, packing
-from .intervals import PADDING, Edges, Indices
+from .cells import ALL_AXES, Box, Shape, cells_of, ends_of, neighbour_shifts, padded_strides, permuted
+from .intervals import Edges, Indices
 from .lazy import lazy, unless_set
 from .packing import PackedEdges
 from .threads import parallel_stream
 
-Shape = tuple[int, int, int]
-Spacing = tuple[float, float, float]
-Box = tuple[slice, slice, slice]
-ALL_AXES = (0, 1, 2)
 # Noise has tens of millions of runs. Work that needs memory for each voxel or edge takes this many at a time.
 _AT_ONCE = 1 << 19
-
-
-def permuted(values: Sequence[Any] | NDArray[Any], axes: Sequence[int]) -> tuple[Any, Any, Any]:
-    return values[axes[0]], values[axes[1]], values[axes[2]]
-
-
-def padded_strides(shape: Shape) -> Shape:
-    return (shape[1] + PADDING) * (shape[2] + PADDING), shape[2] + PADDING, 1
-
-
-def widened(box: Box, margin_mm: float, spacing: Spacing) -> Box:
-    """A box that holds every voxel within this distance of `box`."""
-    margins = [math.ceil(margin_mm / step) for step in spacing]
-    return permuted([slice(side.start - by, side.stop + by) for side, by in zip(box, margins, strict=True)], ALL_AXES)
 
 
 class Mask:
@@ -71,12 +54,12 @@ class Mask:
     @staticmethod
     def from_voxels(voxels: NDArray[np.integer[Any]], shape: Shape) -> "Mask":
         """From (n, 3) indices in any order."""
-        return Mask(shape, intervals.join_cells(np.sort(_cells(voxels, shape))))
+        return Mask(shape, intervals.join_cells(np.sort(cells_of(voxels, shape))))
 
     @staticmethod
     def from_runs(runs: NDArray[np.integer[Any]], shape: Shape) -> "Mask":
         """From (n, 4) as `runs()` gives them, in any order and with either end first."""
-        return Mask(shape, np.sort(_ends(runs, shape)))
+        return Mask(shape, np.sort(ends_of(runs, shape)))
 
     @staticmethod
     def from_parts(parts: Iterable[Edges], shape: Shape) -> "Mask":
@@ -168,7 +151,7 @@ class Mask:
 
     def contains(self, voxels: NDArray[np.integer[Any]]) -> NDArray[np.bool_]:
         edges = (Mask.from_voxels(voxels.reshape(-1, 3), self.shape) & self if self.packed else self).edges
-        return (np.searchsorted(edges, _cells(voxels, self.shape), side="right") & 1).astype(np.bool_)
+        return (np.searchsorted(edges, cells_of(voxels, self.shape), side="right") & 1).astype(np.bool_)
 
     def bounding_box(self) -> Box:
         bounds = [intervals.bounds(part.runs()).tolist() for part in self.in_slabs() if part] or [[0] * 6]
@@ -296,12 +279,12 @@ class Mask:
         is_flipped = np.isin((0, 1, 2, 2), axes)
         last = np.array([self.shape[0] - 1, self.shape[1] - 1, self.shape[2], self.shape[2]])
         runs = (np.where(is_flipped, last - each, each) for each in map(Mask.runs, self.in_slabs()))
-        return self._sorted((_ends(each, self.shape) for each in runs), self.edge_count, self.shape)
+        return self._sorted((ends_of(each, self.shape) for each in runs), self.edge_count, self.shape)
 
     def moved(self, offset: Shape | NDArray[np.integer[Any]], shape: Shape) -> "Mask":
         """Shifted into an image of another shape, which must hold all of it."""
         shift = np.array([*offset, offset[2]])
-        return self.derived((_ends(part.runs() + shift, shape) for part in self.in_slabs()), shape)
+        return self.derived((ends_of(part.runs() + shift, shape) for part in self.in_slabs()), shape)
 
     def _sorted(self, edges: Iterable[Edges], count: int, shape: Shape) -> "Mask":
         return self.derived(packing.in_order(edges, count, (shape[0] + 1) * padded_strides(shape)[0]), shape)
@@ -319,25 +302,3 @@ def _slabwise(in_slab: Callable[[slice], Mask], masks: Sequence[Mask]) -> Mask:
     """One mask from its part in each slab, which is worked out from these masks."""
     parts = parallel_stream(lambda slab: in_slab(slab).edges, _slabs_of(masks, _AT_ONCE), len)
     return max(masks, key=operator.attrgetter("edge_count")).derived(parts)
-
-
-def _ends(runs: NDArray[np.integer[Any]], shape: Shape) -> Edges:
-    wide, (plane_stride, row_stride, _) = runs.astype(np.int64), padded_strides(shape)
-    ends: Edges = (wide[:, :1] * plane_stride + wide[:, 1:2] * row_stride + wide[:, 2:]).ravel()
-    return ends
-
-
-def _cells(voxels: NDArray[np.integer[Any]], shape: Shape) -> Edges:
-    cells: Edges = voxels.astype(np.int64) @ np.array(padded_strides(shape))
-    return cells
-
-
-@functools.lru_cache(maxsize=64)
-def neighbour_shifts(shape: Shape, reach: int, axes: tuple[int, ...]) -> Edges:
-    strides, steps = padded_strides(shape), itertools.product((-1, 0, 1), repeat=len(axes))
-    shifts = [
-        sum(step * strides[axis] for step, axis in zip(offset, axes, strict=True))
-        for offset in steps
-        if 0 < np.count_nonzero(offset) <= reach
-    ]
-    return np.array(shifts, np.int64)

@@ -15,13 +15,17 @@ import numpy as np
 from . import intervals
 from .bit_rows import Bits, bit_rows, search_rows, window_of
 from .box_tree import tree_distances
+from .cells import Shape, Spacing, padded_strides
 from .compiled import kernel, variable
 from .distance_transform import plan_sweep, sweep_distances
 from .grid import Floats
 from .intervals import Edges, Indices
 from .lazy import lazy
-from .masks import Mask, Shape, Spacing, padded_strides
+from .masks import Mask
 from .threads import parallel_map, spans
+
+OneCallTables = tuple[int, int, Edges, Floats, Floats, float, float, float]
+"""The strides of planes and rows, the small window and the spacing. A kernel takes a plain tuple fastest."""
 
 _WINDOW_ROWS = (48, 400)
 # Up to so many voxels take the small window in one kernel. Calls would cost more than threads gain.
@@ -50,14 +54,13 @@ def nearest_distances(queries: Mask, targets: Mask, spacing: Spacing, limits: Fl
     if len(squared) > IN_ONE_CALL:
         search = Search(queries, targets, spacing)
         _search_in_stages(search.voxels, search, _WINDOW_ROWS, squared)
-    elif not search_in_one_call(queries.edges, targets.edges, *one_call_tables(targets.shape, spacing), squared):
+    elif not search_in_one_call(queries.edges, targets.edges, one_call_tables(targets.shape, spacing), squared):
         search = Search(queries, targets, spacing)
         _search_unsettled(search.voxels, search, _WINDOW_ROWS[1:], squared)
     return np.sqrt(squared, squared)
 
 
-def one_call_tables(shape: Shape, spacing: Spacing) -> tuple[int, int, Edges, Floats, Floats, float, float, float]:
-    """What `search_in_one_call` needs to know of a grid."""
+def one_call_tables(shape: Shape, spacing: Spacing) -> OneCallTables:
     return *padded_strides(shape)[:2], *window_of(shape, spacing, _WINDOW_ROWS[0]), *spacing
 
 
@@ -111,22 +114,11 @@ class Search:
 
 
 @kernel
-def search_in_one_call(
-    queries: Edges,
-    targets: Edges,
-    plane_stride: int,
-    row_stride: int,
-    offsets: Edges,
-    offsets_squared: Floats,
-    gaps_squared: Floats,
-    plane_mm: float,
-    row_mm: float,
-    column_mm: float,
-    out: Floats,
-) -> bool:
+def search_in_one_call(queries: Edges, targets: Edges, tables: OneCallTables, out: Floats) -> bool:
     """As `Search.within`. A handful that is left is compared with every run. Returns whether all are settled."""
     if len(out) == 0:
         return True
+    plane_stride, row_stride, offsets, offsets_squared, gaps_squared, plane_mm, row_mm, column_mm = tables
     query_runs, runs = np.empty((len(queries) // 2, 4), np.int32), np.empty((len(targets) // 2, 4), np.int32)
     intervals.decode_runs(queries, row_stride, plane_stride, query_runs)
     intervals.decode_runs(targets, row_stride, plane_stride, runs)

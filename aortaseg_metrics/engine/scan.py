@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from . import packing
+from .cells import ALL_AXES, Shape, permuted
 from .compiled import kernel, prefetch
 from .intervals import PADDING, Edges
-from .masks import ALL_AXES, Mask, Shape, permuted
+from .masks import Mask
 from .threads import parallel_stream, spans, thread_count
 
 Array = NDArray[Any]

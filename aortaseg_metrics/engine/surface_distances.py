@@ -1,16 +1,17 @@
 """The distances between two surfaces, in both directions, and the point where they are farthest apart."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from .cells import ALL_AXES, Shape, Spacing, neighbour_shifts, padded_strides, permuted
 from .compiled import kernel, variable
 from .distances import Distances, SurfaceDistances
 from .grid import Floats
 from .intervals import DIFFERENCE, PADDING, Edges, combine, erode, total_length
-from .masks import ALL_AXES, Mask, Shape, Spacing, neighbour_shifts, padded_strides, permuted
-from .nearest import IN_ONE_CALL, one_call_tables, search_in_one_call
+from .masks import Mask
+from .nearest import IN_ONE_CALL, OneCallTables, one_call_tables, search_in_one_call
 from .surfaces import REACH, Surface, surface_size, surfel_areas
 from .threads import parallel_map, parallel_stream
 
@@ -82,17 +83,21 @@ def _measure(source: Surface, own: Mask, target: Surface, excused: Mask | None) 
     apart = own if target.is_huge else own - target.whole
     apart = apart - excused if excused else apart
     if source.model == "surfels":
-        at_zero = surface_size(source.mask, own - apart, grid, source.model)
+        shared = surface_size(source.mask, own - apart, grid, source.model)
     else:
-        at_zero = float(own.count - apart.count)
-    parts = []
-    for piece in apart.in_pieces():
+        shared = float(own.count - apart.count)
+
+    def of_piece(piece: Mask, at_zero: float) -> Directed:
         values = target.distances_from(piece)
-        farthest = _farthest(piece.edges, values, *piece.strides[:2], *_array_strides(grid.shape, grid.axes))
+        farthest = _farthest(piece.edges, values, *piece.strides[:2], _array_strides(grid.shape, grid.axes))
         weights = surfel_areas(piece, source.mask, grid) if source.model == "surfels" else None
-        parts.append(Directed(Distances.of(values, weights, at_zero=at_zero), farthest))
-        parts, at_zero = [_joined(parts)] if len(parts) > 1 else parts, 0.0
-    return parts[0]
+        return Directed(Distances.of(values, weights, at_zero=at_zero), farthest)
+
+    pieces = apart.in_pieces()
+    found = of_piece(next(pieces), shared)
+    for piece in pieces:
+        found = _joined([found, of_piece(piece, 0.0)])
+    return found
 
 
 def _joined(parts: list[Directed]) -> Directed:
@@ -112,28 +117,16 @@ def _array_strides(shape: Shape, axes: Shape) -> Shape:
 
 
 @functools.lru_cache(maxsize=64)
-def _tables(shape: Shape, spacing: Spacing, axes: Shape, reach: int, spatial_axes: tuple[int, ...]) -> tuple[Any, ...]:
+def _tables(
+    shape: Shape, spacing: Spacing, axes: Shape, reach: int, spatial_axes: tuple[int, ...]
+) -> tuple[Edges, Shape, OneCallTables]:
     """What `_measure_small` needs to know of a grid."""
-    return neighbour_shifts(shape, reach, spatial_axes), *_array_strides(shape, axes), *one_call_tables(shape, spacing)
+    return neighbour_shifts(shape, reach, spatial_axes), _array_strides(shape, axes), one_call_tables(shape, spacing)
 
 
 @kernel
 def _measure_small(
-    first: Edges,
-    second: Edges,
-    found: Floats,
-    shifts: Edges,
-    plane_step: int,
-    row_step: int,
-    column_step: int,
-    plane_stride: int,
-    row_stride: int,
-    offsets: Edges,
-    offsets_squared: Floats,
-    gaps_squared: Floats,
-    plane_mm: float,
-    row_mm: float,
-    column_mm: float,
+    first: Edges, second: Edges, found: Floats, shifts: Edges, array_strides: Shape, tables: OneCallTables
 ) -> tuple[int, int, float, int, int]:
     """`_measure` for both directions of two small masks, whose time would else go to calls.
 
@@ -151,25 +144,19 @@ def _measure_small(
         values, shared = found[direction, :count], total_length(own) - count
         for voxel in range(len(values)):
             values[voxel] = -np.inf
-        settled = count == len(values) and search_in_one_call(
-            apart, target, plane_stride, row_stride, offsets, offsets_squared, gaps_squared,
-            plane_mm, row_mm, column_mm, values,
-        )  # fmt: skip
+        settled = count == len(values) and search_in_one_call(apart, target, tables, values)
         for voxel in range(count * settled):
             values[voxel] = np.sqrt(values[voxel])
         counts[direction] = count if settled else -1
-        farthest[direction] = _farthest(
-            apart, values[: count * settled], plane_stride, row_stride, plane_step, row_step, column_step
-        )
+        farthest[direction] = _farthest(apart, values[: count * settled], tables[0], tables[1], array_strides)
         own, target = target, own
     return counts[0], counts[1], float(shared), farthest[0], farthest[1]
 
 
 @kernel
-def _farthest(
-    edges: Edges, values: Floats, plane_stride: int, row_stride: int, plane_step: int, row_step: int, column_step: int
-) -> int:
-    """Of the voxels with the largest value, the first cell under the given steps. −1 if all values are 0."""
+def _farthest(edges: Edges, values: Floats, plane_stride: int, row_stride: int, array_strides: Shape) -> int:
+    """Of the voxels with the largest value, the first cell under `array_strides`. −1 if all values are 0."""
+    plane_step, row_step, column_step = array_strides
     largest = 0.0
     for voxel in range(len(values)):
         largest = max(largest, values[voxel])

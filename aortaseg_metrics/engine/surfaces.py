@@ -9,11 +9,12 @@ from typing import Literal
 
 import numpy as np
 
+from .cells import Box, permuted, widened
 from .compiled import kernel
 from .grid import Floats, Grid
 from .intervals import Edges, Indices
 from .lazy import lazy
-from .masks import Box, Mask, permuted, widened
+from .masks import Mask
 from .nearest import nearest_distances
 
 SurfaceModel = Literal[6, 18, 26, "surfels"]

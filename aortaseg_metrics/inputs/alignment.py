@@ -7,8 +7,9 @@ import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
 from nibabel.orientations import io_orientation
 
+from ..engine.cells import Shape, permuted
 from ..engine.grid import Floats, Grid
-from ..engine.masks import Mask, Shape, permuted
+from ..engine.masks import Mask
 from ..engine.scan import Array, mask_of
 from ..errors import InputError, format_mm, format_shape
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.cells import Shape
 from ..engine.compiled import kernel
-from ..engine.masks import Mask, Shape
+from ..engine.masks import Mask
 from ..engine.scan import NotALabelError, Runs, edges_in, find_runs, masks_from_runs, runs_between, scan_labels
 from ..engine.threads import parallel_stream, spans
 from ..errors import InputError

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..config import EvalConfig
+from ..engine.cells import ALL_AXES, Shape
 from ..engine.grid import Floats, Grid, spacing_of
-from ..engine.masks import ALL_AXES, Mask, Shape
+from ..engine.masks import Mask
 from ..engine.scan import memory_order
 from ..errors import InputError, format_mm, format_shape, naming_case
 from ..scoring.case import Case

@@ -3,7 +3,7 @@
 import numpy as np
 from isal import isal_zlib
 
-from ..engine.masks import permuted
+from ..engine.cells import permuted
 from .drawings import colours
 from .exhibit import Exhibit
 from .projections import REGION_COLOURS

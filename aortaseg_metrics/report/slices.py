@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from ..engine.cells import ALL_AXES, permuted
 from ..engine.grid import Floats
-from ..engine.masks import ALL_AXES, permuted
 from ..errors import InputError, format_shape
 from .callouts import grown
 from .drawings import Panel, colours, drawing_of, pixels_per_mm

@@ -9,8 +9,9 @@ import numpy as np
 from nibabel.orientations import io_orientation
 from numpy.typing import NDArray
 
+from ..engine.cells import ALL_AXES, Box, permuted
 from ..engine.grid import Floats, Grid
-from ..engine.masks import ALL_AXES, Box, Mask, permuted
+from ..engine.masks import Mask
 
 # The world axes (RAS) that run across and up, as radiologists view them: the positive end is left, or on top.
 _PLANES = {"Coronal": (0, 2), "Sagittal": (1, 2), "Axial": (0, 1)}

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..config import EvalConfig
+from ..engine.cells import Shape
 from ..engine.grid import Grid
-from ..engine.masks import Mask, Shape
+from ..engine.masks import Mask
 from ..engine.scan import Array
 from ..engine.threads import PARSER_LOCK
 from ..scoring.case import Case, Masks

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from ..anatomy.tracing import centreline_of, reference_centreline, share_inside
 from ..config import EvalConfig
+from ..engine.cells import widened
 from ..engine.components import Components, components
 from ..engine.distances import Distances, PercentileMethod, SurfaceDistances
 from ..engine.grid import Grid
 from ..engine.lazy import lazy
-from ..engine.masks import Mask, widened
+from ..engine.masks import Mask
 from ..engine.surface_distances import surface_distances
 from ..engine.surfaces import Surface, SurfaceModel, surface_of, surface_size
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...config.catalogue import DICE
+from ...engine.cells import ALL_AXES, Box, permuted
 from ...engine.grid import Grid
-from ...engine.masks import ALL_AXES, Box, Mask, permuted
+from ...engine.masks import Mask
 from ..views import array_axis, mask_affine
 from .cause import Cause, listed
 from .ledger import Ledger

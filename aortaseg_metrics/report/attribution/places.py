@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from ...anatomy.names import VESSELS
 from ...anatomy.profile import lengths_along
 from ...anatomy.tree import Course, Tree
+from ...engine.cells import permuted
 from ...engine.grid import Grid
-from ...engine.masks import Mask, permuted
+from ...engine.masks import Mask
 from ...scoring.measured import MeasuredCase
 from ..formats import counted, vessel_words
 from .cause import name_words
