@@ -1,14 +1,18 @@
 """Memory, growth with the input, and the time to a first result."""
 
 import functools
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -55,19 +59,35 @@ def memory(seed: int, slow: bool) -> None:
         row(title, f"{peak / 1e6:.0f}", f"{peak / pair.ref.size:.2f}", verdict("0.5", peak < pair.ref.size / 2))
 
 
+_WORST: dict[str, Callable[[workloads.Labels, np.random.Generator], workloads.Labels]] = {
+    "inverted": lambda ref, rng: ref == 0,
+    "20% noise": lambda ref, rng: rng.integers(0, 5, ref.shape, np.uint8) == 0,
+    "a checkerboard": lambda ref, rng: sum(at.astype(np.uint8) for at in np.indices(ref.shape, sparse=True)) & 1,
+    "a random one of 24 labels in every voxel": lambda ref, rng: rng.integers(0, 24, ref.shape, np.uint8),
+}
+
+
 def worst_memory(seed: int, slow: bool) -> None:
+    """Each row has a process of its own, so that memory which an earlier one freed cannot hide its peak."""
     heading("512×512×538", "metrics", "extra peak memory, GiB", "s", "target")
-    whole = workloads.real_ct(seed) or workloads.phantom_pair(seed).binary()
+    whole = workloads.real_ct(seed, 23) or workloads.phantom_pair(seed)
     ref = np.ascontiguousarray(whole.ref[0, ..., -638:-100])
-    noise = np.random.default_rng(seed).integers(0, 5, ref.shape, np.uint8) == 0
-    am.evaluate_case(np.roll(ref, 1, axis=0), ref, affine=whole.affine, metrics="all")
-    for title, pred in (("inverted", 1 - ref), ("20% noise", noise)):
-        for metrics, settings in (("the callback's", {}), ("all", {"metrics": "all"})):
-            before, start = _resident_gib("VmRSS"), time.perf_counter()
-            Path("/proc/self/clear_refs").write_text("5")  # Linux then forgets the earlier peak.
-            am.evaluate_case(pred, ref, affine=whole.affine, **settings)
-            seconds, extra = time.perf_counter() - start, _resident_gib("VmHWM") - before
-            row(title, metrics, f"{extra:.2f}", f"{seconds:.1f}", verdict("1.2", extra < 1.2))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for kind in _WORST:
+            for metrics, settings in (("the callback's", {}), ("all", {"metrics": "all"})):
+                extra, seconds = pool.submit(_peak_of, kind, ref, seed, affine=whole.affine, **settings).result()
+                row(kind, metrics, f"{extra:.2f}", f"{seconds:.1f}", verdict("1.2", extra < 1.2))
+
+
+def _peak_of(kind: str, ref: workloads.Labels, seed: int, **settings: Any) -> tuple[float, float]:
+    pred = _WORST[kind](ref, np.random.default_rng(seed))
+    ref = ref if pred.max() > 1 else ref > 0
+    phantom = make_phantom(seed, spacing=(3, 3, 3))
+    am.evaluate_case(np.roll(phantom.mask, 1, axis=0), phantom.mask, **settings | {"affine": phantom.affine})
+    before, start = _resident_gib("VmRSS"), time.perf_counter()
+    Path("/proc/self/clear_refs").write_text("5")  # Linux then forgets the earlier peak.
+    am.evaluate_case(pred, ref, **settings)
+    return _resident_gib("VmHWM") - before, time.perf_counter() - start
 
 
 def _resident_gib(key: str) -> float:
