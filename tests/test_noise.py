@@ -86,8 +86,10 @@ def test_packed_masks_act_as_plain_ones(monkeypatch, seed):
     for axes in itertools.permutations(range(3)):
         assert_same(mask.transposed(axes), np.ascontiguousarray(a.transpose(axes)))
         assert_same(mask.flipped(axes[:2]), np.flip(a, axes[:2]).copy())
-    voxels = rng.integers(0, shape, (5, 40, 3))
-    np.testing.assert_array_equal(mask.contains(voxels), a[*np.moveaxis(voxels, -1, 0)])
+    # Rays and searches ask for the same voxel twice, and for voxels outside the image.
+    voxels = rng.integers(-4, np.add(shape, 4), (50, 4000, 3))
+    for each in (mask, Mask(shape, mask.edges)):
+        np.testing.assert_array_equal(each.contains(voxels), np.pad(a, 4)[*np.moveaxis(voxels + 4, -1, 0)])
     np.testing.assert_array_equal(mask.counts_per_plane(), a.sum(axis=(1, 2)))
     assert mask.bounding_box() == ndimage.find_objects(a.view(np.uint8))[0]
 

@@ -82,9 +82,7 @@ class Lumen:
 
     def holds(self, points: Floats) -> Flags:
         """Which of some points, in mm along the last axis, lie inside."""
-        voxels = np.clip(np.rint(points / self.voxel_mm).astype(np.int32), -1, self.mask.shape)
-        within = ((voxels >= 0) & (voxels < self.mask.shape)).all(axis=-1)
-        return within & self.mask.contains(voxels.reshape(-1, 3)).reshape(within.shape)
+        return self.mask.contains(np.rint(points / self.voxel_mm).astype(np.int32))
 
     def depths_at(self, points: Floats) -> Floats:
         """The depth of the sample in the block of each point, and 0 outside."""

@@ -50,8 +50,7 @@ def to_voxels(points: Floats, grid: Grid) -> Floats:
 
 def holds(mask: Mask, points: Floats, grid: Grid) -> NDArray[np.bool_]:
     """Whether the voxel nearest to each point is in the mask."""
-    voxels = np.rint(to_voxels(points, grid))
-    return np.asarray(mask.contains(voxels) & ((voxels >= 0) & (voxels < grid.shape)).all(axis=-1))
+    return mask.contains(np.rint(to_voxels(points, grid)))
 
 
 class RayCaster:

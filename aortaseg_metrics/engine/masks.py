@@ -150,8 +150,10 @@ class Mask:
         return Mask(self.shape, intervals.join_cells(self.cells()[keep]))
 
     def contains(self, voxels: NDArray[np.integer[Any]]) -> NDArray[np.bool_]:
-        edges = (Mask.from_voxels(voxels.reshape(-1, 3), self.shape) & self if self.packed else self).edges
-        return (np.searchsorted(edges, cells_of(voxels, self.shape), side="right") & 1).astype(np.bool_)
+        """Of (…, 3) indices, which may lie outside the image."""
+        in_image = ((voxels >= 0) & (voxels < self.shape)).all(axis=-1)
+        edges = (Mask.from_voxels(voxels[in_image], self.shape) & self if self.packed else self).edges
+        return np.asarray(in_image & (edges.searchsorted(cells_of(voxels, self.shape), side="right") & 1 == 1))
 
     def bounding_box(self) -> Box:
         bounds = [intervals.bounds(part.runs()).tolist() for part in self.in_slabs() if part] or [[0] * 6]

@@ -92,8 +92,7 @@ def _best_offset(prediction: Mask, reference: Mask, grid: Grid, *, near: bool) -
     sample = _sample(reference)
 
     def overlap(offset: Offset) -> int:
-        voxels = sample + offset
-        return int(prediction.contains(voxels[((voxels >= 0) & (voxels < grid.shape)).all(axis=1)]).sum())
+        return int(prediction.contains(sample + offset).sum())
 
     moves = [sign * np.eye(3, dtype=np.int64)[axis] for axis in grid.spatial_axes for sign in (1, -1)]
 
