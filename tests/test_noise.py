@@ -14,6 +14,7 @@ from aortaseg_metrics.engine.masks import Mask
 from aortaseg_metrics.engine.scan import find_runs, mask_of, masks_from_runs
 from aortaseg_metrics.engine.surfaces import Surface
 from aortaseg_metrics.phantoms import make_phantom
+from aortaseg_metrics.report.charts import charts_of
 from aortaseg_metrics.report.projections import agreement_panel
 
 from .test_engine import assert_same
@@ -173,6 +174,20 @@ def test_noise_taken_in_parts_gives_the_values_of_the_whole(monkeypatch, setting
     whole = rows()
     take_in_parts(monkeypatch, 300)
     assert rows() == pytest.approx(whole, rel=1e-12)
+
+
+def test_the_charts_of_noise_hold_one_labels_distances_and_look_the_same(monkeypatch):
+    pred, ref = np.random.default_rng(0).integers(0, 4, (2, 20, 30, 34), np.uint8)
+    ref[8:] = 0
+
+    def charted():
+        exhibit = exhibit_of(am.evaluate_case(pred, ref, spacing=(1, 0.7, 2), metrics="dice"))
+        (chart,) = charts_of(exhibit)
+        return chart.svg(), sum("distances" in vars(each) for each in exhibit.measured.pairs.values())
+
+    expected, _ = charted()
+    take_in_parts(monkeypatch)
+    assert charted() == (expected, 1)
 
 
 @pytest.mark.parametrize("convention", ["monai", "deepmind"])

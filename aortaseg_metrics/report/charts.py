@@ -7,7 +7,7 @@ import numpy as np
 
 from ..scoring.pair import Pair
 from .diameter_charts import draw_profiles, trunk_diameter_metrics
-from .exhibit import Exhibit
+from .exhibit import PERCENTS, Exhibit, Spread
 from .formats import number
 from .style import BLUE, CHART_INCHES, LEGEND_ABOVE, VERMILION, figure_bytes, style_chart
 
@@ -52,7 +52,7 @@ def charts_of(exhibit: Exhibit) -> list[Chart]:
         name, (worst, *others) = next(iter(exhibit.measurable)), exhibit.measurable.values()
         name = f"{'label ' * name.isdecimal()}{name[:_LONGEST_NAME]}{'…' * (len(name) > _LONGEST_NAME)}"
         title = f"Surface distances: {name}" if len(exhibit.measured.pairs) > 1 else "Surface distances"
-        plots = [lambda axes: _draw_histograms(axes, worst), lambda axes: _draw_percentiles(axes, worst, others)]
+        plots = [lambda axes: _draw_histograms(axes, worst.pair), lambda axes: _draw_percentiles(axes, worst, others)]
         charts.append(Chart(title, plots))
     if trunk_diameter_metrics(exhibit.measured.config) and exhibit.measured.diameters:
         charts.append(Chart("Diameters", [lambda axes: draw_profiles(axes, exhibit.measured)], _BELOW_VESSEL_NAMES))
@@ -60,7 +60,7 @@ def charts_of(exhibit: Exhibit) -> list[Chart]:
 
 
 def _draw_histograms(axes: "Axes", pair: Pair) -> None:
-    hd95, sides = pair.hausdorff(95), pair.distances[:2]
+    hd95, sides = pair.hd95, pair.distances[:2]
     edges = np.linspace(0, max(side.values[-1] for side in sides) * 1.001, 31)
     for side, colour, label in zip(sides, (BLUE, VERMILION), ("from prediction", "from reference"), strict=True):
         shares = np.histogram(side.values, edges, weights=100 * side.weights / side.size)[0]
@@ -74,10 +74,10 @@ def _draw_histograms(axes: "Axes", pair: Pair) -> None:
     style_chart(axes, "Distance to the other surface (mm)", "Surface (%)")
 
 
-def _draw_percentiles(axes: "Axes", pair: Pair, others: Sequence[Pair]) -> None:
-    percents, hd95 = np.linspace(50, 100, 51), pair.hausdorff(95)
-    for each, colour in [*((other, "0.75") for other in others), (pair, BLUE)]:
-        axes.plot(percents, [each.hausdorff(percent) for percent in percents], color=colour, linewidth=1.3)
+def _draw_percentiles(axes: "Axes", worst: Spread, others: Sequence[Spread]) -> None:
+    hd95 = worst.pair.hd95
+    for each, colour in [*((other, "0.75") for other in others), (worst, BLUE)]:
+        axes.plot(PERCENTS, each.hausdorff_mm, color=colour, linewidth=1.3)
     axes.plot(95, hd95, "o", color="black", markersize=4, label=f"HD95 {number(hd95, 'hd95')} mm")
     if others:
         axes.plot([], [], color="0.75", label="other structures")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,16 @@ from ..scoring.pair import Pair
 from ..scoring.record import PICTURED_CASES, CaseRecord, Row
 from .vessels import FOUND, split_has_changed, state_of
 from .views import View, middle_of, two_views
+
+PERCENTS = np.linspace(50, 100, 51)
+
+
+class Spread(NamedTuple):
+    """A structure's distances in brief: HD50 to HD100, and the mask index and distance of its worst point."""
+
+    pair: Pair
+    hausdorff_mm: list[float]
+    worst_point: tuple[tuple[float, float, float], float] | None
 
 
 class Exhibit:
@@ -62,15 +73,23 @@ class Exhibit:
         return Mask.empty(self.grid.shape)
 
     @lazy
-    def measurable(self) -> dict[str, Pair]:
+    def measurable(self) -> dict[str, Spread]:
         """The structures that have surface distances in mm, from the largest HD95 down."""
         pairs = self.measured.pairs.items() if self.grid.array_spacing else ()
-        scored = [(name, pair) for name, pair in pairs if pair.status == "scored"]
-        return dict(sorted(scored, key=lambda item: (-item[1].hausdorff(95), -item[1].hausdorff(100))))
+        scored = [(name, self._spread(pair)) for name, pair in pairs if pair.status == "scored"]
+        return dict(sorted(scored, key=lambda item: (-item[1].pair.hd95, -item[1].hausdorff_mm[-1])))
+
+    def _spread(self, pair: Pair) -> Spread:
+        voxel, largest_mm = pair.distances.worst_voxel, max(side.largest_mm for side in pair.distances[:2])
+        spread = Spread(pair, [pair.hausdorff(percent) for percent in PERCENTS], voxel and (voxel, largest_mm))
+        # Each label of noise has millions of distances, and only the worst one's are drawn.
+        if pair.prediction.packed and pair is not self.measured.whole:
+            pair.forget_distances()
+        return spread
 
     def surface_points(self) -> Iterator[tuple[NDArray[np.int32], Floats]]:
         """The surface voxels of each measurable structure, a piece at a time, and their distances to the other mask."""
-        for pair in self.measurable.values():
+        for pair, _, _ in self.measurable.values():
             # DeepMind's surface elements lie between the voxels, and so have no pixel.
             model = pair.config.neighbourhood
             surfaces = [each if each.model == model else replace(each, model=model) for each in pair.surfaces]
@@ -80,11 +99,7 @@ class Exhibit:
     @lazy
     def worst_point(self) -> tuple[tuple[float, float, float], float] | None:
         """The mask index of the largest surface distance, and that distance."""
-        points = [
-            (pair.distances.worst_voxel, float(max(side.values[-1] for side in pair.distances[:2])))
-            for pair in self.measurable.values()
-            if pair.distances.worst_voxel
-        ]
+        points = [spread.worst_point for spread in self.measurable.values() if spread.worst_point]
         return max(points, key=lambda point: point[1], default=None)
 
     def focus(self) -> tuple[str, NDArray[np.int64]]:

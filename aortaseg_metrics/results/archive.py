@@ -41,29 +41,31 @@ def exact_json(content: Any) -> str:
 
 def unpack(path: Path) -> Results:
     with PARSER_LOCK, path.open("rb") as file, np.load(file) as stored:
-        arrays = dict(stored)
-    return _unpacked(json.loads(arrays["results"].tobytes()), arrays)
+        return _unpacked(json.loads(stored["results"].tobytes()), stored)
 
 
 def pack(results: Results) -> bytes:
-    runs: list[Array] = []
-    text = exact_json(_packed(results, runs))
-    arrays = {"results": np.frombuffer(text.encode(), np.uint8)} | {f"runs_{n}": each for n, each in enumerate(runs)}
-    content = io.BytesIO()
+    masks: list[Mask] = []
+    text, content = exact_json(_packed(results, masks)), io.BytesIO()
     # As np.savez_compressed writes it, but at the quickest level.
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, array in arrays.items():
+
+        def save(name: str, array: Array) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array)
+
+        save("results", np.frombuffer(text.encode(), np.uint8))
+        for number, mask in enumerate(masks):
+            save(f"runs_{number}", _runs_of(mask))
     return content.getvalue()
 
 
-def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
-    """JSON values. Each mask is appended to `runs`, and is referred to by its index there."""
+def _packed(results: Results, stored: list[Mask]) -> dict[str, Any]:
+    """JSON values. Each mask is appended to `stored`, and is referred to by its index there."""
 
     def packed_masks(masks: Masks) -> list[Any]:
-        first = len(runs)
-        runs.extend(map(_runs_of, masks.values()))
+        first = len(stored)
+        stored.extend(masks.values())
         return [[label, first + number] for number, label in enumerate(masks)]
 
     def packed_case(case: Case) -> dict[str, Any]:
@@ -90,7 +92,7 @@ def _packed(results: Results, runs: list[Array]) -> dict[str, Any]:
         "settings": results.config.to_dict(),
         "failures": results.failures,
         "run": results.run,
-        "raters": results.raters and _packed(results.raters, runs),
+        "raters": results.raters and _packed(results.raters, stored),
         "records": [
             record.to_dict() | {"masks": record.masks and packed_case(record.masks)} for record in results.records
         ],

@@ -1,7 +1,7 @@
 """What is measured on one structure. Each step runs when a metric first asks for it, and once."""
 
 import math
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -193,14 +193,14 @@ class Pair(Measures):
         spacing = grid.array_spacing and (grid.spacing[order[1]], grid.spacing[order[2]])
         return [mask.transposed(order) for mask in masks], Grid((grid.shape[order[1]], grid.shape[order[2]]), spacing)
 
-    def slices(self) -> list["Pair"]:
+    def slices(self) -> Iterator["Pair"]:
         """A 2D pair for each slice that holds either mask."""
         (prediction, reference, ignored), grid = self._across_slices()
         scene = replace(self.scene, grid=grid, shared=None)
-        return [
+        return (
             Pair(prediction.plane(at), reference.plane(at), replace(scene, ignored=ignored.plane(at)), self.structure)
             for at in np.flatnonzero((prediction | reference).counts_per_plane()).tolist()
-        ]
+        )
 
     @property
     def missing_slices(self) -> int:

@@ -149,9 +149,11 @@ def _row(pair: Pair, chosen: _Chosen) -> Row:
     for metric in chosen.of_structure:
         row[metric.name] = metric.of(pair)
     if "slicewise" in pair.config.averages:
-        slices = pair.slices() or [pair]
-        for metric in poolable(chosen.of_structure, "slicewise"):
-            row[Column(metric, "slicewise").key] = mean_of([metric.of(each) for each in slices])
+        metrics = poolable(chosen.of_structure, "slicewise")
+        slices = pair.slices() if pair.prediction or pair.reference else [pair]
+        by_slice = [[metric.of(each) for metric in metrics] for each in slices]
+        for index, metric in enumerate(metrics):
+            row[Column(metric, "slicewise").key] = mean_of(values[index] for values in by_slice)
     row["tp"], row["fp"], row["fn"], row["tn"] = pair.tp, pair.fp, pair.fn, pair.tn
     if chosen.read_distances and pair.status == "scored" and pair.distances.worst_voxel:
         row.update(zip(WORST_POINT_COLUMNS, pair.grid.world_mm(pair.distances.worst_voxel), strict=True))
