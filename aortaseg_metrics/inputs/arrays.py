@@ -21,11 +21,15 @@ def _plain_tensor(tensor: Any) -> Any:
     return (tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor).detach()
 
 
+def _numpy_can_view(tensor: Any) -> bool:
+    return bool(tensor.device.type == "cpu") and str(tensor.dtype) != "torch.bfloat16"
+
+
 def as_voxels(value: Any, role: str) -> Voxels:
     """A view without metadata. Nothing is copied."""
     if is_tensor(value):
         tensor = _plain_tensor(value)
-        if tensor.device.type != "cpu" or str(tensor.dtype) == "torch.bfloat16":
+        if not _numpy_can_view(tensor):
             return tensor
         value = tensor.numpy()
     if isinstance(value, str | os.PathLike):
