@@ -18,7 +18,7 @@ from aortaseg_metrics.transforms import NAMED_LABELS, LabelVessels, LabelVessels
 from .seeds import JUDGED, paired_difference, quiet_trainer
 from .timing import heading, row
 
-SEEDS = 4
+SEEDS = 8
 EPOCHS, TRAINING_CASES, REPEATS = 16, 12, 3
 HELD_OUT = 12
 METRICS = JUDGED | {"score": ("score, %", 100)}

@@ -43,6 +43,12 @@ def test_every_name_is_documented(page, names):
 
 
 @pytest.mark.parametrize("name", PAGES)
+def test_a_tables_rows_fit_its_heading(name):
+    for table in re.findall(r"(?:^\|.*\n)+", TEXTS[name], re.MULTILINE):
+        assert len({line.count("|") for line in table.splitlines()}) == 1, table
+
+
+@pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", TEXTS[name]):
         target = PAGES[name].parent / (path or name)
