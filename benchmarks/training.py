@@ -98,6 +98,7 @@ def validation_epoch(seed: int, slow: bool) -> None:
         phantom = phantoms.make_phantom(seed + case, spacing=spacing, shape=(192, 192, 416), size=0.95)
         label = MetaTensor(torch.from_numpy(phantom.mask)[None].float(), affine=phantom.affine)
         batches.append(list_data_collate([{"image": torch.from_numpy(phantom.image())[None], "label": label}]))
+    torch.manual_seed(seed)
     unet = UNet(3, 1, 2, channels=(16, 32, 64, 128, 256), strides=(2, 2, 2, 2), num_res_units=2).eval()
     windows, in_network = SlidingWindowInferer((96, 96, 96), 4), [0.0]
     good = {

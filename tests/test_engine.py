@@ -3,6 +3,7 @@
 import gc
 import itertools
 import threading
+import time
 
 import numba
 import numpy as np
@@ -239,6 +240,30 @@ def test_nested_maps_from_many_threads_finish_in_order():
     for thread in threads:
         thread.join(60)
     assert results == [np.outer(range(20), range(20)).tolist()] * 12
+
+
+def test_a_nested_map_gets_no_helper_while_every_core_is_busy(monkeypatch):
+    monkeypatch.setattr("aortaseg_metrics.engine.threads.thread_count", lambda: 2)
+    both = threading.Barrier(2, timeout=30)
+
+    def threads_of_a_nested_map(_):
+        both.wait()
+        used = parallel_map(lambda _: time.sleep(0.002) or threading.get_ident(), range(10))
+        both.wait()
+        return len(set(used))
+
+    assert parallel_map(threads_of_a_nested_map, range(2)) == [1, 1]
+
+
+def test_a_caller_that_waits_lends_its_core_to_a_nested_map(monkeypatch):
+    monkeypatch.setattr("aortaseg_metrics.engine.threads.thread_count", lambda: 2)
+    both, caller = threading.Barrier(2, timeout=30), threading.get_ident()
+
+    def meet_on_the_helper(_):
+        both.wait()
+        return [] if threading.get_ident() == caller else sorted(parallel_map(lambda _: both.wait(), range(2)))
+
+    assert sorted(parallel_map(meet_on_the_helper, range(2))) == [[], [0, 1]]
 
 
 def test_map_raises_the_first_items_error():

@@ -1,4 +1,4 @@
-"""A small thread pool for kernels that release the GIL.
+"""Parallel maps for kernels that release the GIL.
 
 Numba's own threading layers clash with forked data loaders and with calls from several threads.
 """
@@ -8,10 +8,11 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from numba.core.compiler_lock import global_compiler_lock
+
+from .pool import Pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,8 +37,8 @@ def thread_count() -> int:
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS - 1, thread_name_prefix="aortaseg")
+def _pool() -> Pool:
+    return Pool(MAX_THREADS - 1)
 
 
 if hasattr(os, "register_at_fork"):
@@ -46,7 +47,7 @@ if hasattr(os, "register_at_fork"):
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], *, worthwhile: bool = True) -> list[Result]:
     """Results in the order of the items. Calls may nest: the caller works too, and never waits for a free thread."""
-    threads = min(thread_count(), len(items)) if worthwhile and len(items) > 1 else 1
+    threads = thread_count() if worthwhile and len(items) > 1 else 1
     return _map_while(function, items, threads, lambda: True) if threads > 1 else list(map(function, items))
 
 
@@ -54,7 +55,7 @@ def parallel_stream(
     function: Callable[[Item], Result], items: Sequence[Item], size_of: Callable[[Result], int]
 ) -> Iterator[Result]:
     """As `parallel_map`, for results that may be too large to hold all at once. Sizes are in numbers of 8 bytes."""
-    threads, done, held = min(thread_count(), len(items)), 0, 0
+    threads, done, held = thread_count(), 0, 0
 
     def counted(item: Item) -> Result:
         nonlocal held
@@ -91,14 +92,13 @@ def _map_while(
             except Exception as error:
                 errors[index] = error
 
-    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    pool = _pool()
+    offers = pool.offer(work, min(threads, len(items)) - 1, threads)
     try:
         work()
     finally:
         waiting.clear()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        pool.withdraw(offers)
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in range(len(results))]
