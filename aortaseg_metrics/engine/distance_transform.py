@@ -153,20 +153,25 @@ def _sweep(
     cursors = np.empty(len(line_places), np.int64)
     for line in range(len(cursors)):
         cursors[line] = line_starts[line]
-    # Each group is a linked list of queries, rising along the last axis. The links count from 1, and 0 ends a list.
-    heads, links = np.zeros(longest, np.int64), np.empty(len(voxels), np.int64)
+    # A counting sort puts the groups in `order`. Each rises along the last axis, and has its end in `ends`.
+    ends, order = np.empty(longest, np.int64), np.empty(len(voxels), np.int64)
     stop = 0
     while stop < len(voxels):
         start, plane = stop, voxels[stop, 0]
+        for place in range(longest):
+            ends[place] = 0
         while stop < len(voxels) and voxels[np.uint64(stop), 0] == plane:
+            ends[np.uint64(voxels[np.uint64(stop), middle_axis])] += 1
             stop += 1
-        for voxel in range(stop - 1, start - 1, -1):
-            head = np.uint64(voxels[np.uint64(voxel), middle_axis])
-            links[np.uint64(voxel)], heads[head] = heads[head], voxel + 1
-        groups = variable(0)
+        groups, total = variable(0), 0
         for place in range(longest):
             queries[groups] = place * middle_mm
-            groups += heads[place] > 0
+            groups += ends[place] > 0
+            ends[place], total = total, total + ends[place]
+        for voxel in range(np.uint64(start), np.uint64(stop)):
+            own = np.uint64(voxels[voxel, middle_axis])
+            order[np.uint64(ends[own])] = voxel
+            ends[own] += 1
         for sheet in range(sheets):
             count = variable(0)
             for line in range(np.uint64(sheet_starts[sheet]), np.uint64(sheet_starts[sheet + 1])):
@@ -180,18 +185,16 @@ def _sweep(
             _lower_envelope(at, heights, count, queries, groups, found)
             for group in range(groups):
                 to_sheet[np.uint64(group * sheets + sheet)] = found[group]
-        group = 0
+        group, first = 0, variable(0)
         for place in range(longest):
-            if heads[place]:
+            count = ends[place] - first
+            if count:
                 for sheet in range(sheets):
                     at[sheet] = sheet_places[sheet] * last_mm
                     heights[sheet] = to_sheet[np.uint64(group * sheets + sheet)]
-                count, link = variable(0), heads[place]
-                while link:
-                    queries[np.uint64(count)] = voxels[np.uint64(link - 1), last_axis] * last_mm
-                    count, link = count + 1, links[np.uint64(link - 1)]
-                _lower_envelope(at, heights, sheets, queries, count, found)
-                link, heads[place] = heads[place], 0
                 for query in range(count):
-                    out[np.uint64(link - 1)], link = found[query], links[np.uint64(link - 1)]
-                group += 1
+                    queries[query] = voxels[np.uint64(order[np.uint64(first + query)]), np.uint64(last_axis)] * last_mm
+                _lower_envelope(at, heights, sheets, queries, count, found)
+                for query in range(count):
+                    out[np.uint64(order[np.uint64(first + query)])] = found[query]
+                group, first = group + 1, ends[place]

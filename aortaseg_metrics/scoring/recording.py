@@ -114,8 +114,13 @@ def _rows(measured: MeasuredCase, chosen: _Chosen) -> dict[str, Row]:
             return _rows_of_noise(list(pairs.values()), chosen)
         return parallel_map(lambda pair: _row(pair, chosen), list(pairs.values()))
 
-    # A new reference is analysed on one core, so the distances are measured beside it.
-    tasks: list[Callable[[], Any]] = [rows, lambda: measured.branches] if chosen.of_case else [rows]
+    def branch_rows() -> object:
+        match = measured.branches
+        # Labelled branches share the structures' distances, so their rows come after those.
+        return match and not match.by_label and match.rows
+
+    # The branches keep one core busy, above all for a new reference, so the distances are measured beside them.
+    tasks: list[Callable[[], Any]] = [rows, branch_rows] if chosen.of_case else [rows]
     return dict(zip(pairs, parallel_map(operator.call, tasks)[0], strict=True))
 
 
