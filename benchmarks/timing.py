@@ -7,13 +7,12 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 _SECONDS_PER_TIMING = 1.5
-_MOST_REPEATS = 30
 
 
 def timed(action: Callable[[], Any], fewest: int = 1) -> tuple[float, Any]:
     """The best of as many runs as fit in a short while, and the result. What is slow runs once."""
     seconds: list[float] = []
-    while len(seconds) < fewest or (sum(seconds) < _SECONDS_PER_TIMING and len(seconds) < _MOST_REPEATS):
+    while len(seconds) < fewest or sum(seconds) < _SECONDS_PER_TIMING:
         start = time.perf_counter()
         result = action()
         seconds.append(time.perf_counter() - start)
