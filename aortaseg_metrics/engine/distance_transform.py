@@ -17,7 +17,7 @@ from .threads import parallel_map, thread_count
 
 _THREADED_WORK = 1 << 17
 # So few queries are compared with every parabola, which is quicker than building the envelope.
-_FEW_QUERIES = 8
+_FEW_QUERIES = 64
 
 
 def sweep_distances(voxels: Indices, runs: Indices, box: Edges, spacing: Spacing, last_axis: int = 2) -> Floats:
@@ -96,11 +96,12 @@ def _lower_envelope(at: Floats, heights: Floats, count: int, queries: Floats, qu
     """out[q] = min over i of heights[i] + (queries[q] − at[i])², for rising positions. Overwrites its input."""
     if query_count <= _FEW_QUERIES:
         for query in range(query_count):
-            best = np.inf
+            # Floats of 0 or more rank as their bits do, and the least of integers is found several at a time.
+            bits = np.float64(np.inf).view(np.int64)
             for index in range(count):
                 gap = queries[query] - at[index]
-                best = min(best, heights[index] + gap * gap)
-            out[query] = best
+                bits = min(bits, np.float64(heights[index] + gap * gap).view(np.int64))
+            out[query] = np.int64(bits).view(np.float64)
         return
     top = 0
     for index in range(1, count):

@@ -1,6 +1,7 @@
 """The distances between two surfaces, in both directions, and the point where they are farthest apart."""
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -71,10 +72,12 @@ def directed_distances(source: Surface, target: Surface, excused: Mask | None = 
     def measure(slab: slice) -> Directed:
         return _measure(source, source.in_slab(slab), target, excused)
 
-    parts: list[Directed] = []
-    for part in parallel_stream(measure, source.slabs(), lambda each: 2 * len(each.distances.values)):
-        parts = [_joined(parts), part] if len(parts) > _MERGED_AT_ONCE else [*parts, part]
-    return _joined(parts)
+    parts = parallel_stream(measure, source.slabs(), lambda each: 2 * len(each.distances.values))
+    found = _joined(list(itertools.islice(parts, _MERGED_AT_ONCE)))
+    # What is found so far may be most of the memory, so it is copied once for each batch.
+    while batch := list(itertools.islice(parts, _MERGED_AT_ONCE)):
+        found = _joined([found, _joined(batch)])
+    return found
 
 
 def _measure(source: Surface, own: Mask, target: Surface, excused: Mask | None) -> Directed:
