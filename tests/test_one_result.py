@@ -114,7 +114,7 @@ def assert_expected(results):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_one_case_in_any_orientation_layout_dtype_and_container(seed, tmp_path, monkeypatch):
-    if seed >= 40:  # Tensors of every dtype then go the way of those on a GPU.
+    if seed >= 40:  # Tensors then go the way of those on a GPU.
         monkeypatch.setattr("aortaseg_metrics.inputs.arrays._numpy_can_view", lambda tensor: False)
     choose = random.Random(seed)
     container, layout = choose.choice(["numpy", "torch", "monai", "monai", "torchio"]), choose.choice(list(LAYOUTS))
