@@ -6,7 +6,7 @@ Every metric of the catalogue is also a function of its name, such as `dice`, `h
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that `aortaseg-metrics --help` need not wait for Numba. `make stub` lists them in
 # __init__.pyi, for editors and type checkers.

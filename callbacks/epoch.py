@@ -1,10 +1,11 @@
-"""What a selection remembers of one validation."""
+"""What a selection remembers of one validation. It enters checkpoints, so it holds nothing made of a case's name."""
 
 import math
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
+
+from aortaseg_metrics.results.writing import json_text
 
 
 @dataclass(eq=False)
@@ -17,8 +18,10 @@ class Epoch:
         vessels: each named vessel's detection rate.
         lost: its checkpoint is gone, so it can no longer be chosen.
         fingerprint: of the checkpoint's content, to tell it from a file that was put in its place.
-        case_set: the number of the cases that it ran on; None once no later score can be compared with it.
-        by_case: the monitored value of each of those cases, for the few epochs that are explained.
+        group: which validations it competes with, given as the number of cases in the first of them. It is 0 for
+            plain numbers, and None once no later score can be compared with this one.
+        by_case: the monitored value of each case, kept for the few epochs that are explained.
+        references: a digest of those cases' sizes and spacings. Where two are equal, `by_case` can be paired.
     """
 
     epoch: int
@@ -28,11 +31,21 @@ class Epoch:
     vessels: dict[str, float] = field(default_factory=dict, repr=False)
     lost: bool = field(default=False, repr=False)
     fingerprint: str = field(default="", repr=False)
-    case_set: int | None = field(default=None, repr=False)
+    group: int | None = field(default=None, repr=False)
     by_case: list[float] = field(default_factory=list, repr=False)
+    references: str = field(default="", repr=False)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {name: copy(value) for name, value in vars(self).items()}
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self).pop("_json", None)
+        super().__setattr__(name, value)
+
+    def to_json(self) -> str:
+        """Encode it once, since a long run saves its whole history after every validation."""
+        known = vars(self)
+        if "_json" not in known:
+            always = ("epoch", "step", "means", "path", "group")
+            known["_json"] = json_text({key: value for key, value in known.items() if value or key in always}, None)
+        return str(known["_json"])
 
     @staticmethod
     def from_dict(stored: Mapping[str, Any]) -> "Epoch":
@@ -47,5 +60,5 @@ class Epoch:
 
 
 def _number(value: float | str | None) -> float:
-    """selection.json has null for NaN, and text for infinity."""
+    """Strict JSON has null for NaN, and text for infinity."""
     return math.nan if value is None else float(value)

@@ -1,9 +1,10 @@
 """The one sequence that keeps the best checkpoints, whatever the framework: rank, save, write last, remove."""
 
+import itertools
 import json
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,6 +18,7 @@ from .epoch import Epoch
 from .monitored import metric_of
 from .run_folder import RunFolder
 from .selection import SelectionMonitor
+from .selection_state import stored_validations
 
 
 class CheckpointFiles(Protocol):
@@ -146,11 +148,11 @@ class CheckpointKeeper:
                     "it in the running, put it beside the checkpoint that you resume from.",
                     stacklevel=2,
                 )
-            entry.path, entry.lost = "", entry.case_set is not None or entry in selection.history
+            entry.path, entry.lost = "", entry.group is not None or entry in selection.history
         # An epoch that fell out of the top earlier has no file either, so it must not take a lost one's place.
-        sets_with_losses = {entry.case_set for entry in selection.validations if entry.lost} - {None}
+        groups_with_losses = {entry.group for entry in selection.validations if entry.lost} - {None}
         for entry in selection.validations:
-            if entry.case_set in sets_with_losses:
+            if entry.group in groups_with_losses:
                 entry.lost = not entry.path
 
     def _missing(self, resumed: Path) -> list[Epoch]:
@@ -165,7 +167,7 @@ class CheckpointKeeper:
         selection = self.selection
         if self._folders and is_ours(record := Path(self._folders[-1]) / "selection.json"):
             later = json.loads(record.read_bytes())
-            if _validations(later) > _validations(selection.state_dict()):
+            if _identities(itertools.chain(*stored_validations(later))) > _identities(selection.validations):
                 self._outranked |= {entry.path: entry.fingerprint for entry in selection.validations if entry.path}
                 selection.load_state_dict(later)
                 for entry in selection.validations:
@@ -201,9 +203,6 @@ def _is_gone(entry: Epoch) -> bool:
     return bool(entry.path) and "://" not in entry.path and not Path(entry.path).exists()
 
 
-def _validations(state: Mapping[str, Any]) -> set[tuple[Any, ...]]:
-    """Each one's epoch, step and means, which tell one run from another. JSON has null for NaN."""
-    return {
-        (entry["epoch"], entry["step"], *(str("nan" if value is None else value) for value in entry["means"].values()))
-        for entry in (*state["history"], *state["set_aside"])
-    }
+def _identities(validations: Iterable[Epoch]) -> set[tuple[Any, ...]]:
+    """Return each one's epoch, step and means, which tell one run from another. As text, NaN equals NaN."""
+    return {(entry.epoch, entry.step, *map(str, entry.means.values())) for entry in validations}

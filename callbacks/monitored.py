@@ -3,7 +3,10 @@
 import functools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from aortaseg_metrics.anatomy.names import VESSELS
 from aortaseg_metrics.config import EvalConfig
@@ -33,9 +36,10 @@ def metric_of(key: str) -> Metric:
     return metric_named(key)
 
 
-def merit(key: str, value: float) -> float:
-    """Higher is better, and NaN is worst."""
-    return -math.inf if math.isnan(value) else -float(badness(value, metric_of(key)))
+def merits(key: str, values: Sequence[float]) -> NDArray[np.float64]:
+    """Return the values so that higher is better, and NaN is worst."""
+    array = np.array(values, np.float64)
+    return np.where(np.isnan(array), -np.inf, -badness(array, metric_of(key)))
 
 
 def can_be_monitored(key: str, config: EvalConfig) -> bool:

@@ -18,6 +18,8 @@ from .epoch import Epoch
 from .selection import SelectionMonitor
 
 _OUTCOME_FILES = ("report.html", "selection.json", "selection.txt", "selection.png")
+# A longer history enters the best results only when training ends, or each new best would take longer to write.
+_SHORT_HISTORY = 100
 
 
 def versions(stem: Path, suffix: str = "") -> Iterator[Path]:
@@ -72,7 +74,7 @@ class RunFolder:
         best = selection.best
         if best and (best.epoch, best.step) == (epoch, step) and _scored_as(best, results):
             with _training_goes_on():
-                self._write_best(selection, results, model)
+                self._write_best(selection, results, model, with_history=len(selection.history) <= _SHORT_HISTORY)
 
     def write_selection(self, selection: SelectionMonitor) -> None:
         with _training_goes_on():
@@ -89,8 +91,8 @@ class RunFolder:
         with _training_goes_on():
             if selection.best and (results := _stored_results(selection.best, folders)):
                 # The results of an earlier release stay as it wrote them.
-                if selection.best.case_set is not None:
-                    results = self._write_best(selection, results, model)
+                if selection.best.group is not None:
+                    results = self._write_best(selection, results, model, with_history=True)
                 if report:
                     from aortaseg_metrics.report.page import write_report  # Matplotlib is slow to import.
 
@@ -98,10 +100,10 @@ class RunFolder:
                     self.report = self.path / "report.html"
         return selection.explain() + (f"\nReport: {self.report}" if self.report else "")
 
-    def _write_best(self, selection: SelectionMonitor, results: Results, model: str) -> Results:
+    def _write_best(self, selection: SelectionMonitor, results: Results, model: str, *, with_history: bool) -> Results:
         assert selection.best
         folder, replaceable = self.path / "best", [*selection.history, *(e for e in selection.set_aside if e.lost)]
-        if (held := _position_in(folder)) and held not in [(entry.epoch, entry.step) for entry in replaceable]:
+        if (held := _position_in(folder)) and not any(held == (each.epoch, each.step) for each in replaceable[::-1]):
             # It is the best of other settings or other cases, so this epoch has not beaten it.
             folder.rename(self._free(f"best-epoch={held[0]}-step={held[1]}"))
         run = {
@@ -110,7 +112,7 @@ class RunFolder:
             "model": model,
             "monitor": selection.metric,
             "explanation": selection.explain(),
-            "history": [entry.for_report() for entry in selection.history],
+            "history": [entry.for_report() for entry in selection.history] if with_history else [],
         }
         results = Results(results.records, results.config, run=results.run | run)
         save_results(results, folder)

@@ -4,23 +4,26 @@ import math
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any, Literal, SupportsFloat
+
+import numpy as np
+from numpy.typing import NDArray
 
 from aortaseg_metrics.config import ConfigLike, EvalConfig, load_config
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.paths import user_path
+from aortaseg_metrics.report.formats import counted
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.results.archive import upgraded_settings
-from aortaseg_metrics.results.writing import json_text, write_files
+from aortaseg_metrics.results.writing import write_files
 from aortaseg_metrics.scoring.recording import METHODS
 
-from .comparability import CaseSet, CaseSets, changed_methods, changed_settings
+from .comparability import changed_methods, changed_settings, in_pairing_order, is_like_in_size
 from .epoch import Epoch
-from .monitored import mean_and_cases, merit, metric_of
+from .monitored import mean_and_cases, merits, metric_of
+from .selection_state import FORMAT_VERSION, encoded, state_as_json, stored_validations
 from .selection_summary import curves_png, explanation
 
-FORMAT_VERSION = 2
 # Per-case values are only kept for the epochs that `explain` may name, so that a long run's state stays small.
 _RUNNERS_UP = 5
 
@@ -28,7 +31,8 @@ _RUNNERS_UP = 5
 class SelectionMonitor:
     """Keeps the history of validations, the best ones, and how long ago the last improvement was.
 
-    Scores are only compared under the same settings, on the same cases at the same spacing.
+    Every validation competes with the earlier ones, unless its settings differ or one of the two has at least twice
+    as many cases.
 
     Args:
         metric: what to select on, such as `score`, `hd95`, `dice_left_renal` or `branch_detection_rate_sma`. Its
@@ -40,7 +44,7 @@ class SelectionMonitor:
 
     Attributes:
         history: the validations that compete for the choice, in order.
-        set_aside: validations under other settings or on other cases.
+        set_aside: validations under other settings, or on far fewer cases.
 
     Examples:
         >>> monitor = SelectionMonitor()
@@ -68,7 +72,6 @@ class SelectionMonitor:
         self.config, self._methods = self._declared, dict(METHODS)
         self.history: list[Epoch] = []
         self.set_aside: list[Epoch] = []
-        self._case_sets = CaseSets()
 
     def update(
         self,
@@ -92,19 +95,15 @@ class SelectionMonitor:
         entry = Epoch(int(epoch), None if step is None else int(step), {})
         if isinstance(values, Results):
             mean, by_case = mean_and_cases(self.metric, values)
-            cases, order = CaseSet.of(values.records)
+            order, entry.references = in_pairing_order(values.records)
             entry.means, entry.vessels = self._floats(values.means | {self.metric: mean}), dict(values.vessel_rates)
             entry.by_case = [float(by_case[index]) for index in order]
             self._use(values.config, values.methods or METHODS)
-            entry.case_set = self._number_of(cases)
         else:
             entry.means = self._floats(values)
             self._use(self._declared or self.config, METHODS)
-            entry.case_set = self.history[-1].case_set if self.history else self._number_of(CaseSet([], ""))
-        if not self._insert(entry):
-            return False
-        self._choose_history(entry)
-        return self.best is entry
+        entry.group = self._group_for(len(entry.by_case))
+        return self._insert(entry) and self.best is entry
 
     def _floats(self, values: Any) -> dict[str, float]:
         means = values if isinstance(values, Mapping) else {self.metric: values}
@@ -129,54 +128,48 @@ class SelectionMonitor:
                 f"the score's settings have changed ({reason}), so the {len(self.history)} earlier validations are not "
                 "compared with new ones. Their checkpoints are left in place."
             )
-        self.set_aside, self.history, self._case_sets = self.validations, [], CaseSets()
+        self.set_aside, self.history = self.validations, []
         for entry in self.set_aside:
-            entry.case_set, entry.by_case = None, []
+            entry.group, entry.by_case = None, []
 
-    def _number_of(self, cases: CaseSet) -> int:
-        """The number of the known set that these cases are, or else of a new one."""
-        sets, best = self._case_sets, self.best
-        if (number := sets.find(cases)) is not None:
-            return number
-        if (transient := sets.drop_transient(cases)) is not None:
-            # Otherwise every epoch would be the best of its own cases, and their files would fill the disk.
-            for entry in self._of_set(transient):
-                entry.case_set, entry.by_case, entry.lost = None, [], True
-            _warn(
-                "each validation has other cases or another spacing, so none can be compared, and the latest counts "
-                "as the best. Validate on fixed cases: turn off shuffling and random resampling."
-            )
-        elif best and best.case_set is not None:
-            earlier = sets.known[best.case_set]
-            stays = "stays the best" if cases.is_part_of(earlier) else "keeps its checkpoint"
-            _warn(
-                f"this validation has {cases.difference_from(earlier)}, so its score is not compared with the earlier "
-                f"ones. Epoch {best.epoch} {stays}, and the best on these cases is kept beside it."
-            )
-        return sets.add(cases)
+    def _group_for(self, cases: int) -> int:
+        """Return the group that a validation of this many cases competes in. Plain numbers join the history."""
+        if not self.history:
+            return cases
+        current = self.history[0].group or 0
+        if cases and not current:
+            for entry in self.history:
+                entry.group = cases
+        if not (cases and current):
+            return cases or current
+        groups = [current, *(entry.group for entry in self.set_aside if entry.group)]
+        if group := next((each for each in groups if is_like_in_size(each, cases)), None):
+            return group
+        outcome = "The best is still chosen among those" if cases < current else "The best is now chosen on these cases"
+        _warn(
+            f"this validation has {counted(cases, 'case')} in place of {current}, so its score is not compared with "
+            f"the earlier ones. {outcome}, and each number of cases keeps its own best checkpoint."
+        )
+        return cases
 
     def _insert(self, entry: Epoch) -> bool:
-        """False where the same validation already stands with a score that is no worse."""
-        for entries in (self.history, self.set_aside):
-            for index, earlier in enumerate(entries):
-                if (earlier.epoch, earlier.step, earlier.case_set) == (entry.epoch, entry.step, entry.case_set):
-                    if better := earlier.lost or self._merit(entry) > self._merit(earlier):
-                        entries[index] = entry
-                    return better
-        competes = self.history and self.history[-1].case_set == entry.case_set
-        (self.history if competes else self.set_aside).append(entry)
+        """Return False where the same validation already stands with a score that is no worse."""
+        if self.history and (entry.group or 0) > (self.history[0].group or 0):
+            self.set_aside, self.history = self.validations, []
+        entries = self.set_aside if self.history and self.history[0].group != entry.group else self.history
+        same_epoch = (each for each in entries if each.epoch == entry.epoch)
+        earlier = next((each for each in same_epoch if (each.step, each.group) == (entry.step, entry.group)), None)
+        if earlier is None:
+            entries.append(entry)
+        elif self._ranked([earlier, entry])[0] is entry:
+            entries[entries.index(earlier)] = entry
+        else:
+            return False
+        peers = self._of_group(entry.group)
+        named = [*self._ranked(peers, _RUNNERS_UP), peers[-1], _best_by("dice", peers)]
+        for each in [each for each in peers if each.by_case and each not in named]:
+            each.by_case, each.references = [], ""
         return True
-
-    def _choose_history(self, entry: Epoch) -> None:
-        """The latest cases decide, unless they are only some of those that chose the best."""
-        peers, best = self._of_set(entry.case_set), self.best
-        if best is None or (best.case_set != entry.case_set and self._case_sets.may_displace(self.metric, entry, best)):
-            self.set_aside = [each for each in self.validations if each.case_set != entry.case_set]
-            self.history = peers
-        named = [*self._ranked(peers)[:_RUNNERS_UP], peers[-1], _best_by("dice", peers)]
-        for each in peers:
-            if each not in named:
-                each.by_case = []
 
     @property
     def mode(self) -> Literal["min", "max"]:
@@ -188,17 +181,14 @@ class SelectionMonitor:
         """`set_aside` and `history` together."""
         return self.set_aside + self.history
 
-    def _of_set(self, number: int | None) -> list[Epoch]:
-        return [entry for entry in self.validations if entry.case_set == number]
+    def _of_group(self, group: int | None) -> list[Epoch]:
+        return [entry for entry in self.validations if entry.group == group]
 
-    def _merit(self, entry: Epoch) -> float:
-        return merit(self.metric, entry.means.get(self.metric, math.nan))
-
-    def _ranked(self, entries: list[Epoch]) -> list[Epoch]:
-        return sorted((entry for entry in entries if not entry.lost), key=self._merit, reverse=True)
-
-    def _top_of(self, entries: list[Epoch]) -> list[Epoch]:
-        return self._ranked(entries)[: None if self.top_k < 0 else self.top_k]
+    def _ranked(self, entries: list[Epoch], count: int = -1) -> list[Epoch]:
+        """Return the best `count` that can still be chosen, or all for −1. Of equals, the first comes first."""
+        entries = [entry for entry in entries if not entry.lost]
+        order = np.argsort(-_merits(self.metric, entries), kind="stable")
+        return [entries[index] for index in order[: None if count < 0 else count]]
 
     def best_by(self, metric: str) -> Epoch | None:
         """The epoch that another metric alone would have chosen."""
@@ -207,18 +197,19 @@ class SelectionMonitor:
     @property
     def top(self) -> list[Epoch]:
         """The `top_k` best epochs, best first."""
-        return self._top_of(self.history)
+        return self._ranked(self.history, self.top_k)
 
     @property
     def kept(self) -> list[Epoch]:
-        """The epochs whose checkpoints stay: the top of each set of cases, and those from under other settings."""
-        tops = [entry for number in range(len(self._case_sets.known)) for entry in self._top_of(self._of_set(number))]
-        return tops + [entry for entry in self._of_set(None) if entry.path and not entry.lost]
+        """The epochs whose checkpoints stay: the top of each group, and those from under other settings."""
+        groups = sorted({entry.group for entry in self.validations if entry.group is not None})
+        tops = [entry for group in groups for entry in self._ranked(self._of_group(group), self.top_k)]
+        return tops + [entry for entry in self._of_group(None) if entry.path and not entry.lost]
 
     @property
     def best(self) -> Epoch | None:
         """The chosen validation, with its `epoch`, `step`, `means` and `path`."""
-        return next(iter(self._ranked(self.history)), None)
+        return next(iter(self._ranked(self.history, 1)), None)
 
     @property
     def best_epoch(self) -> int | None:
@@ -234,7 +225,7 @@ class SelectionMonitor:
     def wait(self) -> int:
         """The number of validations since the last gain of more than `min_delta`."""
         record, wait = -math.inf, 0
-        for value in map(self._merit, self.history):
+        for value in _merits(self.metric, self.history).tolist():
             record, wait = (value, 0) if value > record + self.min_delta else (record, wait + 1)
         return wait
 
@@ -244,15 +235,14 @@ class SelectionMonitor:
         return self.patience is not None and self.wait >= max(1, self.patience)
 
     def state_dict(self) -> dict[str, Any]:
-        """Builtins only, so that a checkpoint loads under `weights_only`."""
+        """Builtins only, so that a checkpoint loads under `weights_only`. It holds no case's name."""
         return {
             "format_version": FORMAT_VERSION,
             "metric": self.metric,
             "config": self.config and self.config.to_dict(),
             "methods": dict(self._methods),
-            "case_sets": [asdict(each) for each in self._case_sets.known],
-            "history": [entry.to_dict() for entry in self.history],
-            "set_aside": [entry.to_dict() for entry in self.set_aside],
+            "history": encoded(self.history),
+            "set_aside": encoded(self.set_aside),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -260,14 +250,8 @@ class SelectionMonitor:
 
         The next `update` sets the restored epochs aside if their scores were made in another way.
         """
-        if state.get("format_version") not in range(1, FORMAT_VERSION + 1):
-            raise InputError(
-                f"the selection's state has the format version {state.get('format_version')}, and this release reads "
-                f"up to version {FORMAT_VERSION}. Upgrade aortaseg-metrics."
-            )
-        self.history, self.set_aside = (list(map(Epoch.from_dict, state[key])) for key in ("history", "set_aside"))
+        self.history, self.set_aside = stored_validations(state)
         self.config, self._methods = state["config"] and upgraded_settings(state["config"]), state.get("methods", {})
-        self._case_sets = CaseSets(CaseSet(**each) for each in state.get("case_sets", ()))
         if state["metric"] != self.metric:
             self._start_again(f"the metric was {state['metric']!r} and is {self.metric!r}")
 
@@ -284,15 +268,19 @@ class SelectionMonitor:
 
     def save(self, folder: str | os.PathLike[str], *, plot: bool = True) -> None:
         """Write the state to selection.json, `explain()` to selection.txt and, with `plot`, curves to selection.png."""
-        files: dict[str, str | bytes] = {"json": json_text(self.state_dict()), "txt": self.explain() + "\n"}
+        files: dict[str, str | bytes] = {"json": state_as_json(self.state_dict()), "txt": self.explain() + "\n"}
         if plot and self.best:
             files["png"] = curves_png(self.metric, self._choices(), self.history)
         write_files({user_path(folder) / f"selection.{kind}": content for kind, content in files.items()})
 
 
+def _merits(metric: str, entries: list[Epoch]) -> NDArray[np.float64]:
+    return merits(metric, [entry.means.get(metric, math.nan) for entry in entries])
+
+
 def _best_by(metric: str, entries: list[Epoch]) -> Epoch | None:
     known = [entry for entry in entries if metric in entry.means]
-    return max(known, key=lambda entry: merit(metric, entry.means[metric]), default=None)
+    return known[_merits(metric, known).argmax()] if known else None
 
 
 def _warn(message: str) -> None:

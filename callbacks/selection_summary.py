@@ -34,7 +34,8 @@ def explanation(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epo
         rows.setdefault(entry, f"{_title(key)} alone")
     sentences = [f"{' and '.join(keys)} would have chosen {name(entry)} too." for entry, keys in agreeing.items()]
     rows.setdefault(last, "Last epoch")
-    for entry in [each for each in rows if each is not chosen and each.by_case and chosen.by_case]:
+    paired = [each for each in rows if each.by_case and chosen.by_case and each.references == chosen.references]
+    for entry in [each for each in paired if each is not chosen]:
         roles = ["Dice's choice"] * (entry is choices.get("dice")) + ["the last"] * (entry is last)
         if roles:
             sentences.append(_lead(metric, chosen, entry, f"{name(entry)}, {' and '.join(roles)}"))
@@ -97,11 +98,11 @@ def _vessels(rates: Mapping[str, float]) -> str:
 
 def _not_compared(set_aside: Sequence[Epoch]) -> list[str]:
     lines = []
-    if retired := sum(entry.case_set is None and not entry.lost for entry in set_aside):
+    if retired := sum(entry.group is None and not entry.lost for entry in set_aside):
         lines.append(f"{counted(retired, 'earlier validation')} had other settings and {_were(retired)} not compared.")
     if others := len(set_aside) - retired:
         some = counted(others, "validation")
-        lines.append(f"{some} had other cases or another spacing and {_were(others)} not compared.")
+        lines.append(f"{some} had other cases and {_were(others)} not compared.")
     return lines + [f"Also kept: {entry.path}" for entry in set_aside if entry.path][-3:]
 
 

@@ -10,7 +10,7 @@ import torch
 from aortaseg_metrics.engine.scan import LABEL_TOLERANCE
 from aortaseg_metrics.errors import InputError, format_some
 from aortaseg_metrics.inputs.arrays import as_voxels, to_numpy
-from aortaseg_metrics.inputs.metadata import metadata_of, unwrapped
+from aortaseg_metrics.inputs.metadata import metadata_of, patch_affines, unwrapped
 
 Key = str | int
 """A key of a dict, or a position in a tuple."""
@@ -21,6 +21,7 @@ _LABEL_KEYS = ("label", "labels", "target", "y", "gt", "ground_truth")
 _VAGUE_KEYS = ("seg", "mask")
 _INPUT_KEYS = ("image", "images", "img", "input", "inputs", "x", "data", "ct")
 _ID_KEYS = ("case_id", "case_ids", "id")
+_PATCH_KEY = "patch_coords"
 
 
 @dataclass(frozen=True)
@@ -83,11 +84,25 @@ class StepReader:
         if self.spacing_key is not None:
             spacing = _named("spacing_key", self.spacing_key, None, batch)
         else:
+            if affines := _affines_of_patches(batch, reference):
+                return {"affine": affines, "case_ids": ids}
             spacing = _spacing_left_in(batch, reference)
         if isinstance(spacing, list | tuple) and all(isinstance(each, torch.Tensor) for each in spacing):
             # A tuple collates into one tensor per axis.
             spacing = torch.stack(list(spacing), dim=0 if _is_decollated(batch) else -1)
         return {"spacing": spacing, "case_ids": ids}
+
+
+def without_coordinates(batch: Any) -> Any:
+    """`GridPatchDataset` yields each dict of patches in a tuple with its coordinates, which are no image."""
+
+    def is_pair(value: Any) -> bool:
+        return _is_tuple(value) and len(value) == 2 and _entry(value[0], _PATCH_KEY) is not None
+
+    if is_pair(batch):
+        return batch[0]
+    is_decollated = _is_tuple(batch) and len(batch) > 0 and all(map(is_pair, batch))
+    return [case[0] for case in batch] if is_decollated else batch
 
 
 def describe(value: Any) -> str:
@@ -129,6 +144,16 @@ def _may_be_labels(image: Any) -> bool:
     steps = [max(1, size // 16) for size in voxels.shape]
     some = to_numpy(voxels[tuple(slice(None, None, step) for step in steps)]).astype(np.float64)
     return bool(((np.abs(some - np.rint(some)) <= LABEL_TOLERANCE) & (some >= -1)).all())
+
+
+def _affines_of_patches(batch: Any, reference: Any) -> list[Any] | None:
+    coordinates, shapes = _entry(batch, _PATCH_KEY), _entry(batch, "original_spatial_shape")
+    if coordinates is None or shapes is None:
+        return None
+    table = np.array([[int(size) for size in each] for each in shapes])
+    # A shape collates into one tensor per axis.
+    is_by_axis = isinstance(shapes, list | tuple) and not _is_decollated(batch)
+    return patch_affines(reference, list(map(to_numpy, coordinates)), table.T if is_by_axis else table)
 
 
 def _spacing_left_in(batch: Any, reference: Any) -> Any:

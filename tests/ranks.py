@@ -10,9 +10,11 @@ import pytorch_lightning as pl
 import torch
 import torch.distributed as dist
 from aortaseg_callbacks import AortaCheckpoint, AortaMetricsCallback, AortaMetricsHandler
+from ignite.engine import Events
 from monai.data import DataLoader, partition_dataset
 from monai.handlers import MetricsSaver
 from torch.distributed.launcher import LaunchConfig, elastic_launch
+from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.utils.data import DistributedSampler
 
 from aortaseg_metrics import InputError
@@ -20,7 +22,18 @@ from aortaseg_metrics.metrics import AortaMetrics
 from aortaseg_metrics.training import accumulator
 
 from .cases import loaded
-from .training import REFERENCE, SPACING, make_evaluator, make_trainer, shifted, train_loader
+from .training import (
+    REFERENCE,
+    SPACING,
+    Network,
+    make_evaluator,
+    make_monai_trainer,
+    make_trainer,
+    shifted,
+    steps_in,
+    train_loader,
+    val_loader,
+)
 
 # How far each case is off in each epoch. Counting the first case twice would choose epoch 1 in place of 0.
 SHIFTS = [[25, 0, 0, 0, 0, 0, 0], [1] * 7, [2] * 7]
@@ -104,7 +117,7 @@ def every_interface(folder, count, **options):
 
 
 def spread(folder):
-    dist.init_process_group("gloo")
+    dist.init_process_group()
     rank, ranks = dist.get_rank(), dist.get_world_size()
     options = {"strategy": "ddp", "devices": ranks}
     found = {str(count): every_interface(folder, count, **options) for count in {2: (5, 1), 3: (7,)}[ranks]}
@@ -131,6 +144,8 @@ def others(folder, rank, options):
         found["alike"] = with_class(loader_of([cases(2)[1]] * 4, shuffle=False)).counts["cases"]
         found["doubt"] = any("dataset_size=" in str(each.message) for each in said)
 
+    found["sharded"] = with_sharded_optimiser(folder / "sharded")
+
     scored, score = [], accumulator.score_case
     accumulator.score_case = lambda case, *given, **named: scored.append(case.name) or score(case, *given, **named)
     callback = AortaMetricsCallback(branches="none", out=folder / f"rank{rank}")
@@ -141,6 +156,26 @@ def others(folder, rank, options):
     except InputError as error:
         found["error"] = str(error)
     return found
+
+
+def with_sharded_optimiser(folder):
+    """Two epochs, and a third after a resume. Each rank holds the state of one of the two parameters."""
+    for epochs in (2, 3):
+        network, handler = Network(), AortaMetricsHandler(out=folder, branches="none")
+        network.other = torch.nn.Parameter(torch.zeros(1))
+        optimizer = ZeroRedundancyOptimizer(network.parameters(), torch.optim.Adam)
+        trainer = make_monai_trainer(network, make_evaluator(network, val_loader(), val_handlers=[handler]), epochs)
+
+        def step(engine, network=network, optimizer=optimizer):
+            (network.weight + network.other).sum().backward()
+            optimizer.step()
+
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, step)
+        handler.keep_best(trainer, {"net": network, "optimizer": optimizer}, resume=True, report=False)
+        trainer.run()
+        dist.barrier()
+    state = torch.load(folder / "last.pt")["optimizer"]["state"]
+    return {"best": steps_in(handler.selection.best.path), "steps": [int(each["step"]) for each in state.values()]}
 
 
 def as_rank(folder):

@@ -5,15 +5,18 @@ import json
 import numpy as np
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
+from monai import transforms
+from monai.metrics import compute_dice
 
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError
-from aortaseg_metrics.inputs.discretise import masks_of_labels
+from aortaseg_metrics.engine.scan import mask_of
 from aortaseg_metrics.inputs.soft import Probabilities
 from aortaseg_metrics.metrics import DiceMetric
+from aortaseg_metrics.scoring.case import SoftRegion
 
 from .cases import cube, logits_of, voxels
+from .device import OnDevice, Usage
 
 LABELS = cube() + voxels((8, 8, 8), np.s_[2:6, 2:6, 5])  # 48 voxels of label 1, and 16 of label 2.
 REGIONS = np.stack([LABELS > 0, LABELS == 1]).astype(np.float32)
@@ -114,37 +117,43 @@ def test_soft_dice_does_not_take_probabilities_for_logits():
     assert am.soft_dice(sigmoids, cube(), prediction="probabilities") == pytest.approx(1.5 / 1.75)
 
 
-class Watching(TorchFunctionMode):
-    """Counts the values that leave a tensor for NumPy, and notes the types that are indexed."""
-
-    def __init__(self):
-        super().__init__()
-        self.copied, self.indexed = 0, set()
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        if function is torch.Tensor.cpu:
-            self.copied += args[0].numel()
-        if function is torch.Tensor.__getitem__ and isinstance(args[1], torch.Tensor):
-            self.indexed.add(args[0].dtype)
-        return function(*args, **kwargs or {})
-
-
 @pytest.mark.parametrize("exclusive", [True, False])
 def test_only_sums_of_probabilities_leave_the_device(exclusive):
-    logits = torch.from_numpy(logits_of(LABELS, 3)).bfloat16()
+    logits, usage = torch.from_numpy(logits_of(LABELS, 3)).bfloat16(), Usage()
     exact = logits.double().softmax(0)[1:].sum(0) if exclusive else logits.double().sigmoid()[1:].amax(0)
-    probabilities, inside = Probabilities(logits, range(3), True, exclusive=exclusive), masks_of_labels(cube())[1]
-    with Watching() as seen:
-        sums = [probabilities.sum([1, 2], within) for within in (None, inside, None)]
+    probabilities = Probabilities(OnDevice(logits, usage), range(3), True, exclusive=exclusive)
+    sums = probabilities.sums([SoftRegion([1, 2], within) for within in (None, mask_of(cube()), None)])
     assert sums == pytest.approx([part.sum().item() for part in (exact, exact[2:6, 2:6, 2:6], exact)], rel=1e-12)
-    assert seen.copied == 3
+    assert usage.copied_bytes == 3 * 8
 
 
-@pytest.mark.parametrize(("dtype", "label"), [(np.uint16, 40_000), (np.uint32, 3_000_000_000), (np.uint64, 7)])
-def test_unsigned_labels_are_not_indexed_as_such(dtype, label):
-    labels = torch.from_numpy(cube().astype(dtype) * label)
-    with Watching() as seen:
-        masks = masks_of_labels(labels)  # A tensor takes the path of the GPU.
-    assert {key: mask.count for key, mask in masks.items()} == {label: 64}
-    assert [each.is_signed for each in seen.indexed] == [True]
-    assert DiceMetric()(labels[None], labels[None]) == 1
+HOLLOW = cube() + voxels((8, 8, 8), np.s_[0, 0, 0]) - voxels((8, 8, 8), np.s_[3:5, 3:5, 3:5])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.uint8, torch.bool])
+@pytest.mark.parametrize("one_hot_reference", [False, True])
+@pytest.mark.parametrize(
+    "clean_up",
+    [
+        transforms.FillHoles(),
+        transforms.KeepLargestConnectedComponent(is_onehot=True),
+        transforms.Compose([transforms.FillHoles(), transforms.KeepLargestConnectedComponent(is_onehot=True)]),
+    ],
+)
+def test_one_hot_channels_after_monais_clean_ups_score_as_in_monai(clean_up, one_hot_reference, dtype):
+    pred, ref = (transforms.AsDiscrete(to_onehot=2)(each[None]).as_tensor() for each in (HOLLOW, cube()))
+    pred = clean_up(pred).as_tensor()
+    assert (pred.sum(0) != 1).any()
+    expected = compute_dice(pred[None], ref[None], include_background=False).item()
+    ref = ref if one_hot_reference else torch.from_numpy(cube())[None]
+    for spacing in (None, MM):
+        assert DiceMetric(spacing=spacing)([pred.to(dtype)], [ref]) == pytest.approx(expected)
+        assert am.soft_dice(pred.to(dtype), ref, spacing=spacing) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_binary_channels_without_a_background_are_not_shifted_by_one(dtype):
+    pred = np.stack([cube(), 0 * cube()]).astype(dtype)
+    with pytest.raises(InputError, match="If channel 0 is label 1, declare"):
+        by_structure(pred, cube())
+    assert by_structure(pred, cube(), prediction="multilabel_probabilities")["1"] == 1

@@ -103,6 +103,11 @@ def test_an_error_on_one_rank_is_raised_on_all(two):
         assert found["others"]["error"].startswith("on rank 1, case s1: the prediction holds the value 0.5")
 
 
+def test_a_sharded_optimiser_is_saved_and_resumes(two):
+    for found in two[1]:
+        assert found["others"]["sharded"] == {"best": 2, "steps": [3, 3]}
+
+
 def test_metrics_saver_puts_values_beside_the_right_files(two):
     saved = pd.read_csv(two[0] / "val_hd95_raw.csv")
     assert saved.filename.tolist() == [f"s{number}.nii" for number in (0, 2, 4, 1, 3, 0)]
@@ -162,7 +167,7 @@ def test_nccl_sends_through_this_ranks_gpu(monkeypatch, held, expected):
     """There is no GPU here, so CUDA's answers are scripted."""
     chosen = []
     monkeypatch.setenv("LOCAL_RANK", "2")
-    monkeypatch.setattr(processes.dist, "get_backend", lambda group: "nccl")
+    monkeypatch.setattr(processes.dist, "get_backend_config", lambda group: "cuda:nccl")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(held))
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch.cuda, "memory_allocated", held.__getitem__)

@@ -119,6 +119,13 @@ def test_a_mask_of_255_is_binary_unless_named():
         am.dice(cube(), cube() * 255, structures={"aorta": 255})
 
 
+def test_255_among_several_labels_is_a_label():
+    ref = np.choose(REF, (0, 255, 128))
+    assert am.dice(cube() * 255, ref) == 0.5
+    assert am.dice(ref, cube() * 255) == 1
+    assert am.dice(cube(), cube() * 255 + 9 * (REF == 2), ignore_label=9) == 1
+
+
 def test_a_config_that_matches_no_reference():
     with pytest.raises(InputError, match=r"references hold only 1, 2\."):
         am.evaluate_case(PRED, REF, spacing=SPACING, config="totalsegmentator")

@@ -62,7 +62,7 @@ def test_the_score_keeps_another_epoch_than_dice(tmp_path, tree, capsys):
     folder = Path(checkpoint.dirpath).with_name("aortaseg")
     assert am.load_results(folder / "best").means["dice"] == 0.75
     assert {"report.html", "selection.png", "selection.txt"} <= {path.name for path in folder.iterdir()}
-    assert json.loads((folder / "selection.json").read_text())["format_version"] == 2
+    assert json.loads((folder / "selection.json").read_text())["format_version"] == 3
 
 
 def test_top_k_and_another_monitor(tmp_path):

@@ -9,12 +9,16 @@ import pytest
 import pytorch_lightning as pl
 import torch
 from aortaseg_callbacks import AortaCheckpoint, AortaMetricsCallback
+from monai import data as md
 from torch.utils._pytree import tree_leaves
 
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError
 
+from .cases import loaded
 from .training import (
+    REFERENCE,
+    SPACING,
     KilledError,
     fit_scripted,
     make_trainer,
@@ -39,7 +43,7 @@ def contents(folder):
 @pytest.mark.parametrize("own", [{}, {"filename": "best", "enable_version_counter": False}])
 def test_a_resume_on_some_of_the_cases_leaves_the_true_best(tmp_path, own):
     first, _ = fit(tmp_path, script=[shifted(1)], max_epochs=1, own=own)
-    with pytest.warns(UserWarning, match="1 case in place of 2.*Epoch 0 stays the best"):
+    with pytest.warns(UserWarning, match="1 case in place of 2.*still chosen among those"):
         second, _ = fit(
             tmp_path, script=[shifted(0)], max_epochs=2, resume=first.last_model_path, limit_val_batches=1, own=own
         )
@@ -141,13 +145,41 @@ def test_loggers_hear_only_of_files_that_exist(tmp_path):
     assert heard == [[1, 1], [2, 2], [3, 2]]
 
 
-def test_mlflow_gets_the_pictures_the_best_file_and_a_report_of_the_whole_run(tmp_path, monkeypatch):
+@pytest.fixture
+def mlflow_logger(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store := f"file:{tmp_path}/mlruns")
-    logger = pl.loggers.MLFlowLogger(tracking_uri=store, log_model=True)
+    return pl.loggers.MLFlowLogger(tracking_uri=store, log_model=True)
+
+
+def test_by_default_no_cases_name_reaches_a_logger_or_a_checkpoint(tmp_path, mlflow_logger):
+    loader = md.DataLoader([{"label": loaded(REFERENCE, SPACING, "/data/Jane_Doe.nii")}])
+    checkpoint = AortaCheckpoint(out=tmp_path / "local")
+    make_trainer(tmp_path, checkpoint, logger=mlflow_logger).fit(scripted_module(), train_loader(), loader)
+    sent = contents(tmp_path / "mlruns")
+    assert {".ckpt"} <= {path.suffix for path in sent if "artifacts" in path.parts} <= {".ckpt", ".yaml", ".txt"}
+    assert [path for path, content in sent.items() if b"Jane" in content] == []
+    assert "Jane_Doe" in (tmp_path / "local/report.html").read_text()
+
+
+@pytest.mark.filterwarnings("ignore:aortaseg-metrics. the score's settings have changed")
+def test_a_run_of_format_2_resumes_and_drops_its_names(tmp_path):
+    stored = shutil.copy(Path(__file__).parent / "stored/checkpoint_v2.ckpt", tmp_path / "last.ckpt")
+    with pytest.warns(UserWarning, match="is gone"):
+        checkpoint, _ = fit(tmp_path, max_epochs=4, resume=stored)
+    assert [entry.means["dice"] for entry in checkpoint.selection.validations] == [0.25, 1, 0.5, 0.5]
+    assert [b"s1 1" in Path(path).read_bytes() for path in (stored, checkpoint.last_model_path)] == [True, False]
+
+
+def test_mlflow_gets_the_pictures_the_best_file_and_a_report_of_the_whole_run(tmp_path, mlflow_logger):
+    logger = mlflow_logger
     checkpoint, _ = fit(
-        tmp_path, script=[shifted(1), shifted(2)], max_epochs=2, logger=logger, own={"report": True, "log_images": True}
+        tmp_path,
+        script=[shifted(1), shifted(2)],
+        max_epochs=2,
+        logger=logger,
+        own={"report": True, "log_images": True, "log_report": True},
     )
     client, run = logger.experiment, logger.run_id
     assert [each.value for each in client.get_metric_history(run, "val_dice")] == [0.75, 0.5]

@@ -354,6 +354,52 @@ class TestWhichTensorIsTheReference:
         assert StepReader(pred_key="aorta").prediction(output, entries) is self.TRUE
 
 
+class TestASliceOfAVolume:
+    """Indexing leaves the volume's affine on the slice."""
+
+    VOLUME = voxels((64, 48, 30), np.s_[20:40, 10:30, 5:25])
+    AFFINE = np.diag([0.7, 0.8, 5, 1])
+
+    def hd95(self, ref, **given):
+        """Of a prediction that is three pixels off along each axis in turn."""
+        return pytest.approx([HD95Metric()(ref.roll(3, axis), ref, **given).item() for axis in (-2, -1)])
+
+    @pytest.mark.parametrize(("axis", "mm"), [(3, [2.1, 2.4]), (2, [2.1, 15]), (1, [2.4, 15])])
+    @pytest.mark.parametrize(
+        ("before", "after", "scale"),
+        [
+            ([], [], 1),
+            ([], [tf.SpatialPad(70), tf.AsDiscrete(to_onehot=2), tf.Flip(0)], 1),
+            ([], [tf.Zoom(2, mode="nearest", keep_size=False)], 0.5),
+            ([], [tf.ToTensor()], 1),
+            ([tf.CropForeground(margin=(9, 7, 4))], [], 1),
+            ([tf.Spacing((0.35, 0.4, 2.5), mode="nearest")], [tf.ToTensor()], 0.5),
+            ([resize((128, 96, 60))], [], 0.5),
+        ],
+    )
+    def test_it_is_a_2d_image_with_its_own_spacing(self, load, axis, mm, before, after, scale):
+        cut = tf.Lambda(lambda each: each.select(axis, each.shape[axis] // 2))
+        ref, mm = load(self.VOLUME, *before, cut, *after, affine=self.AFFINE), np.multiply(mm, scale).tolist()
+        assert mm == self.hd95(batch(ref, ref))
+        assert mm == self.hd95(batch(ref), spacing=np.divide(mm, 3))
+
+    def test_taken_from_a_batch(self, load):
+        refs = batch(load(self.VOLUME, affine=self.AFFINE))
+        assert self.hd95(refs[..., 20]) == [2.1, 2.4] == self.hd95(refs[:, 0, :, :, 20])
+        logits = torch.cat([1 - refs, refs], 1)[:, :, :, 20].roll(3, -1)
+        assert HD95Metric()(logits, refs[:, :, :, 20]) == 15
+
+    def test_an_axis_that_the_shape_does_not_tell_needs_the_spacing(self, load):
+        ref = batch(load(self.VOLUME[:48, 5:35], tf.Lambda(lambda each: each[..., 20]), affine=self.AFFINE))
+        with pytest.raises(InputError, match=r"cut from a volume.*pass spacing="):
+            self.hd95(ref)
+        assert self.hd95(ref, spacing=(0.7, 0.8)) == [2.1, 2.4]
+
+    def test_a_thinned_slice_is_refused(self, load):
+        with pytest.raises(InputError, match="spacing cannot be trusted"):
+            self.hd95(batch(load(self.VOLUME, tf.Lambda(lambda each: each[:, ::2, :, 20]), affine=self.AFFINE)))
+
+
 class TestToTensord:
     """It erases the record of the transforms before it, and MONAI's older tutorials end with it."""
 
@@ -367,6 +413,30 @@ class TestToTensord:
     def test_resampled_turned_and_cropped_before_it(self, load):
         crop = tf.SpatialCropd(["pred", "label"], roi_start=(1, 1, 2), roi_end=(20, 12, 18))
         assert scored(*self.prepared(load, self.HALVED, crop, tf.Rotate90d(["pred", "label"], 1, (0, 2)))) == RIGHT
+
+    @pytest.mark.parametrize("before", [[], [HALVED], [tf.CropForegroundd(["pred", "label"], "label", margin=3)]])
+    @pytest.mark.parametrize(
+        "pad",
+        [
+            tf.SpatialPadd(["pred", "label"], (40, 17, 33)),
+            tf.SpatialPadd(["pred", "label"], 48, method="end"),
+            tf.DivisiblePadd(["pred", "label"], 32),
+            tf.ResizeWithPadOrCropd(["pred", "label"], (30, 15, 64)),
+        ],
+    )
+    def test_padded_before_it(self, load, before, pad):
+        pred, ref = self.prepared(load, *before, pad)
+        assert scored(pred, ref) == RIGHT
+
+    def test_the_array_form(self, load):
+        steps = tf.Spacing((0.25, 0.75, 2.5), mode="nearest"), tf.DivisiblePad(32), tf.ToTensor(), tf.SpatialPad(40)
+        assert scored(*(batch(load(mask, *steps)) for mask in (PRED, REF))) == RIGHT
+
+    @pytest.mark.parametrize("factor", [0.5, 1.5, (1, 1, 2)])
+    def test_interpolation_before_it_is_no_padding(self, load, factor):
+        resize = tf.Lambdad(["pred", "label"], lambda each: interpolate(each[None], scale_factor=factor)[0])
+        with pytest.raises(InputError, match="ToTensord, which can be left out"):
+            scored(*self.prepared(load, resize))
 
     def test_what_it_hides_is_refused(self, load):
         with pytest.raises(InputError, match="ToTensord, which can be left out"):

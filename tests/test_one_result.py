@@ -16,7 +16,8 @@ from monai.engines import SupervisedEvaluator
 from scipy.spatial.transform import Rotation
 
 import aortaseg_metrics as am
-from aortaseg_metrics import InputError
+from aortaseg_metrics import InputError, phantoms
+from aortaseg_metrics.anatomy.cache import references
 from aortaseg_metrics.cli import main
 from aortaseg_metrics.metrics import AortaMetrics
 
@@ -163,3 +164,17 @@ def test_the_callback_the_handler_and_the_command_line_agree_on_the_real_pairs(d
         pd.testing.assert_frame_equal(results.branches, expected.branches, rtol=1e-9)
     for name, mean in expected.means.items():
         assert [logged[f"val_{name}"], evaluator.state.metrics[f"val_{name}"]] == pytest.approx([mean] * 2, rel=1e-6)
+
+
+def test_no_result_depends_on_earlier_calls():
+    """A header without an origin is trusted less, so the same abdomen may get other names under it."""
+    phantom = phantoms.make_phantom(1, spacing=(2, 2, 2))
+    mask = phantom.mask[::-1, :, : phantom.mask.shape[2] // 2]
+    affines = [np.diag([*phantom.affine.diagonal()[:3], 1]), phantom.affine]
+
+    def branches(affine):
+        return am.evaluate_case(mask, mask, affine=affine).branch_rows()
+
+    fresh = [references.clear() or branches(affine) for affine in affines]
+    assert [repr(branches(affine)) for affine in affines] == list(map(repr, fresh))
+    assert [row["branch"] for row in fresh[0]] != [row["branch"] for row in fresh[1]]

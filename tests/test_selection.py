@@ -13,6 +13,7 @@ import pytest
 import torch
 from aortaseg_callbacks import SelectionMonitor
 from scipy import stats
+from torch.utils._pytree import tree_leaves
 
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError, Results
@@ -72,8 +73,8 @@ def test_state_survives_weights_only_and_json(tmp_path):
         again.load_state_dict(state)
         assert (again.best_epoch, again.wait, again.explain()) == (1, 1, monitor.explain())
     assert (tmp_path / "selection.png").read_bytes().startswith(b"\x89PNG")
-    with pytest.raises(InputError, match="format version 3"):
-        again.load_state_dict(state | {"format_version": 3})
+    with pytest.raises(InputError, match="format version 4"):
+        again.load_state_dict(state | {"format_version": 4})
 
 
 def test_only_settings_behind_the_score_start_it_again():
@@ -156,23 +157,15 @@ def test_vessels_are_named_and_can_be_monitored():
     )
 
 
-@pytest.mark.parametrize(
-    ("first", "other", "said"),
-    [
-        ({}, {"spacing": (1, 1, 0.5)}, "another spacing"),
-        ({}, {"names": "xy"}, "other cases"),
-        ({"names": None}, {"names": None, "ref": cube(0, 12) | cube(1, 12)}, "other references"),
-    ],
-)
-def test_other_cases_have_a_best_of_their_own(first, other, said):
+@pytest.mark.parametrize("other", [{"spacing": (1, 1, 0.5)}, {"names": "xyz"}, {"ref": cube(0, 12) | cube(1, 12)}])
+@pytest.mark.parametrize("count", [2, 3])
+def test_about_as_many_cases_compete_whichever_they_are(other, count):
     earlier, monitor = SelectionMonitor(), SelectionMonitor()
-    earlier.update(cohort([0, 0], **first))
+    earlier.update(cohort([0, 0]))
     monitor.load_state_dict(earlier.state_dict())
-    with pytest.warns(UserWarning, match=f"has {said}, so its score is not compared"):
-        assert monitor.update(cohort([3, 3], **other))
-    assert [entry.epoch for entry in monitor.kept] == [0, 1]
-    assert not monitor.update(cohort([1, 1], **first))
-    assert ([entry.epoch for entry in monitor.history], monitor.best_epoch) == ([0, 2], 0)
+    assert not monitor.update(cohort([3] * count, **other))
+    assert ([entry.epoch for entry in monitor.kept], len(monitor.history)) == ([0], 2)
+    assert ("Its lead" in monitor.explain()) == (count == 2 and "names" in other)
 
 
 def test_random_crops_and_a_shuffled_order_are_the_same_cases():
@@ -182,21 +175,42 @@ def test_random_crops_and_a_shuffled_order_are_the_same_cases():
     assert (len(monitor.history), monitor.best_epoch) == (3, 0)
 
 
-@pytest.mark.filterwarnings("ignore:aortaseg-metrics. this validation has")
-@pytest.mark.parametrize(("shifts", "best"), [([0] * 5, 0), ([0] * 9, 1), ([0, 3, 2, 2, 0, 3, 2, 2, 2], 0)])
-def test_only_a_clear_lead_on_most_of_the_cases_displaces_the_best(shifts, best):
+def test_half_of_the_cases_never_displace_the_best():
     monitor = SelectionMonitor()
     monitor.update(cohort([2] * 10))
-    monitor.update(cohort(shifts))
-    assert (monitor.best_epoch, len(monitor.kept)) == (best, 2)
+    with pytest.warns(UserWarning, match="has 5 cases in place of 10.*still chosen among those"):
+        assert not monitor.update(cohort([1] * 5))
+    assert not monitor.update(cohort([0] * 4))
+    assert (monitor.best_epoch, sorted(entry.epoch for entry in monitor.kept)) == (0, [0, 2])
+    assert monitor.update(cohort([1] * 9))
 
 
-@pytest.mark.filterwarnings("ignore:aortaseg-metrics. this validation has")
-def test_other_cases_each_time_do_not_fill_the_disk():
+def test_twice_the_cases_choose_anew():
     monitor = SelectionMonitor()
-    with pytest.warns(UserWarning, match="turn off shuffling"):
-        assert all(monitor.update(cohort([1], name)) for name in "abcde")
-    assert [entry.epoch for entry in monitor.kept] == [0, 4]
+    monitor.update(0.99)
+    monitor.update(cohort([0] * 2))
+    with pytest.warns(UserWarning, match="has 4 cases in place of 2.*now chosen on these cases"):
+        assert monitor.update(cohort([3] * 4))
+    assert [entry.epoch for entry in monitor.kept] == [1, 2]
+
+
+def test_the_state_is_the_same_whatever_the_cases_are_called():
+    states = []
+    for names in (["Jane_Doe", "John_Roe"], ["00417", "00952"]):
+        monitor = SelectionMonitor()
+        monitor.update(cohort([0, 1], names))
+        states.append(monitor.state_dict())
+    assert states[0] == states[1]
+
+
+def test_a_long_history_is_not_encoded_again(monkeypatch):
+    monitor, encoded, encode = SelectionMonitor(), [], json.dumps
+    for _ in range(50):
+        monitor.update(cohort([1]))
+    monitor.state_dict()
+    monkeypatch.setattr(json, "dumps", lambda content, **options: encoded.append(1) or encode(content, **options))
+    monitor.update(cohort([1]))
+    assert (len(tree_leaves(monitor.state_dict()["history"])), len(encoded)) == (1, 2)
 
 
 @pytest.mark.filterwarnings("ignore:aortaseg-metrics. the score's settings have changed .the split had version 0")

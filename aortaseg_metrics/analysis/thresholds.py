@@ -222,7 +222,8 @@ def _with_nnunet_probabilities(cases: list[CaseFiles], config: EvalConfig) -> tu
 def _scored(cases: Iterator[Case], configs: Sequence[EvalConfig]) -> list[CaseRecord]:
     records = []
     for case, config in zip(cases, configs, strict=True):
-        labels = [label for label in with_plain_labels(case.reference, config) if label != config.ignore_label]
+        _, reference = with_plain_labels(case.prediction, case.reference, config)
+        labels = [label for label in reference if label != config.ignore_label]
         unplanned = config.structures is None and config.prediction_labels is None
         if unplanned and list(case.prediction) == [1] and any(isinstance(each, int) and each > 1 for each in labels):
             raise InputError(

@@ -117,7 +117,7 @@ def _cldice(pair: "Pair") -> float:
 
 
 def _soft_dice(p: "Pair") -> float:
-    return DICE.of(p) if p.soft is None else ratio(2 * p.soft(p.reference), p.soft(None) + p.tp + p.fn, 1.0)
+    return DICE.of(p) if p.soft is None else ratio(2 * p.soft.inside, p.soft.total + p.tp + p.fn, 1.0)
 
 
 # fmt: off

@@ -52,6 +52,10 @@ class Pool:
                     return
                 work = self._offers.pop(offer := next(iter(self._offers)))
             try:
-                offer.set_result(work())
+                try:
+                    work()
+                finally:
+                    del work  # It may hold the caller's arrays, which must be free once the caller goes on.
+                offer.set_result(None)
             except BaseException as error:
                 offer.set_exception(error)

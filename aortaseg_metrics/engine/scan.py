@@ -4,8 +4,8 @@ import functools
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ from .threads import parallel_stream, spans, thread_count
 Array = NDArray[Any]
 Runs = dict[int, Edges]
 """The edges of each non-zero label in some consecutive voxels. The labels rise."""
+Key = TypeVar("Key", int, tuple[int, int])
+"""A label, or the index of a label map and one of its labels."""
 
 # Labels stored as floats may be off by this much, as after a scale factor in a file's header.
 LABEL_TOLERANCE = 0.01
@@ -113,13 +115,13 @@ def runs_between(places: Edges, values: Array, offset: int, shape: Shape) -> Run
     return {int(distinct[rank + zero]): each for rank, each in by_rank.items()}
 
 
-def edges_in(runs: Runs) -> int:
+def edges_in(runs: Mapping[Any, Edges]) -> int:
     return sum(map(len, runs.values()))
 
 
-def masks_from_runs(slabs: Iterable[Runs], shape: Shape) -> dict[int, Mask]:
+def masks_from_runs(slabs: Iterable[Mapping[Key, Edges]], shape: Shape) -> dict[Key, Mask]:
     """Join consecutive slabs. Where all labels together have very many edges, each is packed."""
-    collectors: dict[int, packing.EdgeCollector] = defaultdict(packing.EdgeCollector)
+    collectors: dict[Key, packing.EdgeCollector] = defaultdict(packing.EdgeCollector)
     plain = 0
     for runs in slabs:
         for label, edges in runs.items():
@@ -133,8 +135,9 @@ def masks_from_runs(slabs: Iterable[Runs], shape: Shape) -> dict[int, Mask]:
     return {label: Mask(shape, collectors.pop(label).edges()) for label in sorted(collectors)}
 
 
-def _refuse_too_many(labels: Collection[int]) -> None:
-    if len(labels) > MAX_LABELS:
+def _refuse_too_many(keys: Collection[Key]) -> None:
+    if len(keys) > MAX_LABELS:
+        labels = [key[1] if isinstance(key, tuple) else key for key in keys]
         raise InputError(
             f"found at least {len(labels)} different values from {min(labels)} to {max(labels)}, but a label map may "
             f"have at most {MAX_LABELS} labels. Pass the segmentation, not the image."

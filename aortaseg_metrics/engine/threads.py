@@ -100,7 +100,10 @@ def _map_while(
         waiting.clear()
         pool.withdraw(offers)
     if errors:
-        raise errors[min(errors)]
+        try:
+            raise errors[min(errors)]
+        finally:
+            errors.clear()  # An error's traceback holds this dict, and the cycle would keep the caller's arrays alive.
     return [results[index] for index in range(len(results))]
 
 

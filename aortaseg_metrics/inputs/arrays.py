@@ -1,6 +1,7 @@
 """The few things that are done alike to NumPy arrays and torch tensors."""
 
 import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ Sizes = tuple[int, ...]
 
 def is_tensor(value: Any) -> bool:
     return hasattr(value, "detach")
+
+
+def library_of(voxels: Voxels) -> Any:
+    """Return torch or NumPy, for the functions that both have under one name."""
+    return sys.modules["torch"] if is_tensor(voxels) else np
 
 
 def _plain_tensor(tensor: Any) -> Any:

@@ -157,7 +157,7 @@ class _Declared:
         given = self._spacings.ndim(cases) if self._spacings else None
         own = self._metadata.ndim
         differ = given and own and given != own and own <= reference.ndim
-        if own and differ and not self._metadata.staleness(tuple(reference.shape[-own:])):
+        if own and differ and not self._metadata.sliced and not self._metadata.staleness(tuple(reference.shape[-own:])):
             raise InputError(
                 f"the spacing has {given} values, but the reference's metadata says that it has {own} spatial axes. "
                 f"Give {own} values, or none to take them from its affine."

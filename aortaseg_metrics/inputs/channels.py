@@ -12,9 +12,9 @@ from ..config import EvalConfig, Label
 from ..engine.masks import Mask
 from ..engine.scan import NotALabelError
 from ..errors import InputError, format_some
-from ..scoring.case import Masks, SoftSum, with_plain_labels
+from ..scoring.case import Masks, SoftRegion, SoftSums, with_plain_labels
 from .arrays import Voxels, is_floating
-from .discretise import mask_above, masks_of_argmax, masks_of_labels
+from .discretise import holds_only_0_and_1, masks_above, masks_of_argmax, masks_of_labels
 from .soft import Probabilities
 
 _IF_SPACE = (
@@ -30,7 +30,7 @@ class Reference(NamedTuple):
 class Prediction(NamedTuple):
     masks: Masks
     diverged: bool = False
-    soft: SoftSum | None = None
+    soft: SoftSums | None = None
     thresholded: bool = False
 
     @property
@@ -38,12 +38,23 @@ class Prediction(NamedTuple):
         """For `Case.provenance`: whether another `threshold` would give other masks."""
         return {"thresholded": True} if self.thresholded else {}
 
+    def flipped(self, axes: Sequence[int]) -> "Prediction":
+        """Flip the masks and leave the channels as they lie, since flipping a tensor copies it."""
+        soft = self.soft
+
+        def flipped_sums(regions: Sequence[SoftRegion]) -> list[float]:
+            assert soft
+            return soft([SoftRegion(labels, within and within.flipped(axes)) for labels, within in regions])
+
+        masks = {label: mask.flipped(axes) for label, mask in self.masks.items()}
+        return self._replace(masks=masks, soft=soft and flipped_sums)
+
 
 def read_reference(channels: Voxels, config: EvalConfig) -> Reference:
     """`channels` is (channel, plane, row, column). One channel is a label map."""
     try:
         if len(channels) == 1:
-            return Reference(masks_of_labels(channels[0]))
+            return Reference(masks_of_labels(channels)[0])
         masks = _binary_channels(channels)
     except NotALabelError as error:
         raise InputError(
@@ -57,7 +68,8 @@ def read_reference(channels: Voxels, config: EvalConfig) -> Reference:
         if config.ignore_label is not None and len(masks) == len(config.structures or ()) + 1:
             ignored[config.ignore_label] = masks.pop()  # As in nnU-Net's targets.
     elif _are_exclusive(config):
-        _refuse_unless_one_hot(masks, "reference")
+        if not _is_partition(masks):
+            raise _not_one_hot("reference", len(masks))
     elif _is_partition(masks):
         raise InputError(
             f"prediction={config.prediction!r} says that channel 0 is label 1, but the reference's {len(masks)} "
@@ -83,8 +95,10 @@ def read_prediction(channels: Voxels, reference: Reference, config: EvalConfig) 
             if config.prediction != "auto":
                 return _thresholded(channels, config)
         if count == 1:
-            return Prediction(masks_of_labels(channels[0]))
-        keys, masks = _keys(count, config, "prediction"), _binary_channels(channels)
+            return Prediction(masks_of_labels(channels)[0])
+        if largest_wins:
+            return _one_hot(channels, reference, config)
+        return Prediction(_keyed(_keys(count, config, "prediction"), _binary_channels(channels)))
     except NotALabelError as error:
         if math.isnan(error.value):
             return Prediction({}, diverged=True)
@@ -92,10 +106,6 @@ def read_prediction(channels: Voxels, reference: Reference, config: EvalConfig) 
             f"the prediction holds the value {error.value:.6g}, which is no label, and logits cannot be told from "
             "probabilities. Declare prediction='logits' or prediction='probabilities' in the config."
         ) from None
-    if largest_wins and reference.channels == 1:
-        _refuse_unless_one_hot(masks, "prediction")
-        _refuse_labels_beyond(count, reference, config)
-    return Prediction(_keyed(keys, masks))
 
 
 def _are_exclusive(config: EvalConfig) -> bool:
@@ -125,32 +135,42 @@ def _is_partition(masks: list[Mask]) -> bool:
     return sum(mask.count for mask in masks) == size == Mask.union(masks, masks[0].shape).count
 
 
-def _refuse_unless_one_hot(masks: list[Mask], role: str) -> None:
-    if not _is_partition(masks):
-        raise InputError(
-            f"the {role}'s {len(masks)} channels overlap or leave voxels in no channel, so they are not one-hot. If "
-            "channel 0 is label 1, declare prediction='multilabel_logits' or 'multilabel_probabilities'. If it is the "
-            f"background, pass the label map, argmax over the channels. {_IF_SPACE}"
-        )
+def _not_one_hot(role: str, count: int) -> InputError:
+    return InputError(
+        f"the {role}'s {count} channels overlap or leave voxels in no channel, so they are not one-hot. If "
+        "channel 0 is label 1, declare prediction='multilabel_logits' or 'multilabel_probabilities'. If it is the "
+        f"background, pass the label map, argmax over the channels. {_IF_SPACE}"
+    )
 
 
 def _binary_channels(channels: Voxels) -> list[Mask]:
     masks = []
-    for index, channel in enumerate(channels):
-        found = masks_of_labels(channel)
+    for index, found in enumerate(masks_of_labels(channels)):
         if list(found) not in ([], [1], [255]):
             raise InputError(
                 f"channel {index} of {len(channels)} holds the value {max(found)}, but channels hold 0 and 1. "
                 f"{_IF_SPACE} A batch of label maps is (B, 1, …)."
             )
-        masks.append(Mask.union(found.values(), tuple(channel.shape)))
+        masks.append(Mask.union(found.values(), tuple(channels.shape[1:])))
     return masks
+
+
+def _one_hot(channels: Voxels, reference: Reference, config: EvalConfig) -> Prediction:
+    """Read each channel by itself, as MONAI does. Its clean-ups leave voxels in two channels, or in none."""
+    masks = _binary_channels(channels)
+    if reference.channels == 1:
+        background = masks[0]
+        foreground = Mask.union(reference.masks.values(), background.shape)
+        if 2 * (background & foreground).count > background.count and not _is_partition(masks):
+            raise _not_one_hot("prediction", len(masks))
+        _refuse_labels_beyond(len(masks), reference, config)
+    return Prediction(_keyed(range(len(masks)), masks))
 
 
 def _thresholded(channels: Voxels, config: EvalConfig) -> Prediction:
     logits, keys = config.prediction.endswith("logits"), _keys(len(channels), config, "prediction")
-    masks = _keyed(keys, [mask_above(channel, config.threshold, logits=logits) for channel in channels])
-    return Prediction(masks, soft=Probabilities(channels, keys, logits, exclusive=False).sum, thresholded=True)
+    masks = _keyed(keys, masks_above(channels, config.threshold, logits=logits))
+    return Prediction(masks, soft=Probabilities(channels, keys, logits, exclusive=False).sums, thresholded=True)
 
 
 def _largest_channel(channels: Voxels, reference: Reference, config: EvalConfig) -> Prediction:
@@ -159,17 +179,21 @@ def _largest_channel(channels: Voxels, reference: Reference, config: EvalConfig)
             f"threshold={config.threshold} has no effect on {len(channels)} channels, of which the largest wins. Pass "
             "the foreground's probability alone, or several without channel 0 as prediction='multilabel_probabilities'."
         )
+    keys, logits = range(len(channels)), None if config.prediction == "auto" else config.prediction == "logits"
+    if not logits and holds_only_0_and_1(channels):
+        soft = Probabilities(channels, keys, logits=False, exclusive=False).sums
+        return _one_hot(channels, reference, config)._replace(soft=soft)
     _refuse_labels_beyond(len(channels), reference, config)
-    keys, found, nothing = range(len(channels)), masks_of_argmax(channels), Mask.empty(tuple(channels.shape[1:]))
-    logits = None if config.prediction == "auto" else config.prediction == "logits"
+    found, nothing = masks_of_argmax(channels), Mask.empty(tuple(channels.shape[1:]))
     masks = _keyed(keys, [found.get(label, nothing) for label in keys])
-    return Prediction(masks, soft=Probabilities(channels, keys, logits, exclusive=True).sum)
+    return Prediction(masks, soft=Probabilities(channels, keys, logits, exclusive=True).sums)
 
 
 def _refuse_labels_beyond(channels: int, reference: Reference, config: EvalConfig) -> None:
     if config.prediction != "auto" or config.prediction_labels:
         return
-    for label, mask in with_plain_labels(reference.masks, config).items():
+    predicted: Masks = dict.fromkeys(range(1, channels), Mask.empty((1, 1, 1)))
+    for label, mask in with_plain_labels(predicted, reference.masks, config)[1].items():
         scored = label != config.ignore_label and (config.structures is None or config.names_label(label))
         if mask and scored and isinstance(label, int) and label >= channels:
             raise InputError(

@@ -134,12 +134,21 @@ def _with_leading_axes(array: Voxels, ndim: int) -> Voxels:
 
 
 def _may_be_channels(array: Voxels) -> bool:
-    return is_floating(array) or _is_one_hot(array)
+    """Floats may be. Binary channels are mostly apart, even after a clean-up, where slices mostly overlap."""
+    if is_floating(array):
+        return True
+    sample = _some_slices(array)
+    channels_set = (sample != 0).sum(axis=0)
+    return bool(sample.max() == 1 and (channels_set == 1).sum() > (channels_set > 1).sum())
+
+
+def _some_slices(array: Voxels) -> Voxels:
+    return to_numpy(array[:, :: max(1, array.shape[1] // _CHECKED_SLICES)] if array.ndim > 3 else array)
 
 
 def _is_one_hot(array: Voxels) -> bool:
     """Along the first axis. One voxel refutes most arrays, and a few slices decide the rest."""
     if to_numpy(array[(slice(None), *[0] * (array.ndim - 1))]).sum() != 1:
         return False
-    sample = to_numpy(array[:, :: max(1, array.shape[1] // _CHECKED_SLICES)] if array.ndim > 3 else array)
+    sample = _some_slices(array)
     return bool(((sample != 0).sum(axis=0) == 1).all() and sample.max() == 1)

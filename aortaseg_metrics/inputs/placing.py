@@ -8,7 +8,7 @@ from ..engine.grid import Floats
 from ..engine.masks import Mask
 from ..errors import InputError, format_shape
 from .alignment import Geometry, difference, placement, reorientation
-from .arrays import Sizes, Voxels, as_affine, is_tensor, transposed
+from .arrays import Sizes, as_affine
 from .metadata import Metadata
 
 IF_ALIGNED = (
@@ -24,11 +24,6 @@ class Turn(NamedTuple):
     order: Sizes
     flips: Sizes
 
-    def of_channels(self, channels: Voxels) -> Voxels:
-        """`channels` is (channel, *space)."""
-        turned, flips = transposed(channels, (0, *(axis + 1 for axis in self.order))), [at + 1 for at in self.flips]
-        return turned.flip(flips) if is_tensor(turned) else np.flip(turned, tuple(flips))
-
     def undone(self, mask: Mask) -> Mask:
         """For a mask along the array's axes, of which a 2D image's are the last two."""
         first = 3 - len(self.order)
@@ -39,6 +34,8 @@ class Turn(NamedTuple):
 def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: Sizes) -> Turn | None:
     """None where the voxels correspond as they are, or no affine says otherwise. Any other grid is an error."""
     if predicted.affine is None or true.affine is None:
+        return None
+    if (predicted.sliced or true.sliced) and not predicted.sliced == true.sliced == "known":
         return None
     if np.array_equal(predicted.affine, true.affine) and _reaches(predicted, true_shape):
         return None

@@ -1,5 +1,6 @@
 """One case of a call: from its two arrays and what is known of them to masks on one grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -12,7 +13,7 @@ from ..engine.grid import Floats, Grid, spacing_of
 from ..engine.masks import Mask
 from ..engine.scan import memory_order
 from ..errors import InputError, format_mm, format_shape, naming_case
-from ..scoring.case import Case
+from ..scoring.case import Case, Masks
 from .arrays import Voxels, strides_of, transposed
 from .channels import read_prediction, read_reference
 from .metadata import Metadata
@@ -45,14 +46,19 @@ class Sample:
 
     def read(self, config: EvalConfig) -> Case:
         with naming_case(self.name):
-            predicted = self.turn.of_channels(self.prediction) if self.turn else self.prediction
+            order, flips = self.turn or (range(self.prediction.ndim - 1), ())
+            predicted = (
+                transposed(self.prediction, (0, *(axis + 1 for axis in order))) if self.turn else self.prediction
+            )
             arrays = [each if each.ndim == 4 else each[:, None] for each in (predicted, self.reference)]
             axes = memory_order(arrays[0].shape[1:], strides_of(arrays[0])[1:])
             if axes != ALL_AXES:
                 arrays = [transposed(each, (0, *(axis + 1 for axis in axes))) for each in arrays]
-            grid = self._grid(axes)
             reference = read_reference(arrays[1], config)
+            grid = self._grid(axes, reference.masks)
             found = read_prediction(arrays[0], reference, config)
+            if flips:
+                found = found.flipped([grid.mask_axes[grid.spatial_axes[axis]] for axis in flips])
             source = "given by the caller" if self.spacing else "the reference's affine" if grid.array_spacing else ""
             masks, provenance = (found.masks, reference.masks), self._provenance(grid) | found.provenance
             case = Case(self.name, *masks, grid, found.diverged, found.soft, source, provenance=provenance)
@@ -60,10 +66,11 @@ class Sample:
                 _refuse_a_turn_already_made(case, self.turn)
         return case
 
-    def _grid(self, axes: Shape) -> Grid:
+    def _grid(self, axes: Shape, masks: Masks) -> Grid:
         shape, affine = tuple(self.reference.shape[1:]), self.affine
         if affine is None and self.metadata.has_mm:
-            if not (stale := self.metadata.staleness(shape)):
+            stale = self.metadata.staleness(shape) and self.metadata.staleness(shape, _box_of(masks, shape, axes))
+            if not stale:
                 affine = self.metadata.affine
             elif self.spacing is None:
                 raise InputError(
@@ -111,6 +118,13 @@ class Sample:
                 lost = np.sort(np.multiply(original, history.original_shape)) - np.sort(steps * grid.array_shape)
                 found["cropped"] = bool(lost.max() > 2 * max(*steps, *original))
         return found
+
+
+def _box_of(masks: Masks, shape: tuple[int, ...], axes: Shape) -> Sequence[slice]:
+    """Return the box around all labels, along the array's axes."""
+    grid = Grid.without_affine(shape, None, axes)
+    box = Mask.union(masks.values(), grid.shape).bounding_box()
+    return [box[grid.mask_axes[axis]] for axis in grid.spatial_axes]
 
 
 def _refuse_a_turn_already_made(case: Case, turn: Turn) -> None:

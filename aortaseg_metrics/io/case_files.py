@@ -15,7 +15,7 @@ from ..engine.scan import Array, NotALabelError
 from ..errors import InputError, format_mm, format_shape, format_some, naming_case
 from ..inputs.alignment import Geometry, placement, resampled, resampled_channels
 from ..inputs.channels import Prediction, Reference, read_prediction, read_reference
-from ..scoring.case import Case, Masks, SoftSum
+from ..scoring.case import Case, Masks, SoftRegion, SoftSums
 from .common_grid import common_grid, extended_to, with_shared_forms
 from .header import Header
 from .naming import Keys, Vocabulary, segment_keys
@@ -240,11 +240,11 @@ class OpenCase:
         return None
 
 
-def _restricted(soft: SoftSum, covered: Mask) -> SoftSum:
-    return lambda labels, within: soft(labels, covered if within is None else within & covered)
+def _restricted(soft: SoftSums, covered: Mask) -> SoftSums:
+    return lambda regions: soft([SoftRegion(labels, covered if at is None else at & covered) for labels, at in regions])
 
 
-def _sum_over_files(files: Sequence[tuple[Keys, Prediction]], wanted: Mapping[str, Sequence[Label]]) -> SoftSum:
+def _sum_over_files(files: Sequence[tuple[Keys, Prediction]], wanted: Mapping[str, Sequence[Label]]) -> SoftSums:
     """The soft sums of a folder. A file of labels among them has the probabilities 0 and 1."""
 
     def total(labels: Sequence[Label], within: Mask | None) -> float:
@@ -252,6 +252,6 @@ def _sum_over_files(files: Sequence[tuple[Keys, Prediction]], wanted: Mapping[st
         parts = [part for keys, part in files if ANY in asked or asked.intersection(keys)]
         hard = [next(iter(part.masks.values())) for part in parts if part.masks and not part.soft]
         counted = sum((mask if within is None else mask & within).count for mask in hard)
-        return counted + sum(part.soft((1,), within) for part in parts if part.soft)
+        return counted + sum(part.soft([SoftRegion((1,), within)])[0] for part in parts if part.soft)
 
-    return total
+    return lambda regions: [total(*region) for region in regions]

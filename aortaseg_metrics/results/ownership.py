@@ -39,8 +39,9 @@ _SIGNATURES = (
 
 def is_ours(path: Path) -> bool:
     """Whether this package wrote the file as it now is."""
-    listed = _fingerprints_listed(path) if path.is_file() else []
-    return fingerprint(path) in listed if listed else _has_our_signature(path)
+    if path.is_file() and (line_start := _line_start(path)) in (ledger := _ledger_beside(path)):
+        return line_start + fingerprint(path).encode() in ledger
+    return _has_our_signature(path)
 
 
 def refuse_foreign(*paths: Path) -> None:
@@ -58,23 +59,22 @@ def record_as_ours(path: Path, content: Path | None = None) -> None:
     # One short appended line, so that jobs which share a folder need no lock. In a folder that people
     # share, the list may be another's. The file then stays unlisted, and so is never replaced.
     with suppress(PermissionError), path.with_name(LEDGER).open("ab") as ledger:
-        ledger.write(f"\n{_key(path)} {fingerprint(content or path)}".encode())
+        ledger.write(_line_start(path) + fingerprint(content or path).encode())
 
 
 def is_listed(path: Path) -> bool:
-    return bool(_fingerprints_listed(path))
+    return _line_start(path) in _ledger_beside(path)
 
 
-def _fingerprints_listed(path: Path) -> list[str]:
+def _ledger_beside(path: Path) -> bytes:
     try:
-        ledger = path.with_name(LEDGER).read_text(errors="replace")
+        return path.with_name(LEDGER).read_bytes()
     except FileNotFoundError:
-        return []
-    return re.findall(rf"\n{re.escape(_key(path))} (\w{{32}})", ledger)
+        return b""
 
 
-def _key(path: Path) -> str:
-    return quote(os.fsencode(path.name), safe="=")
+def _line_start(path: Path) -> bytes:
+    return f"\n{quote(os.fsencode(path.name), safe='=')} ".encode()
 
 
 def fingerprint(path: Path) -> str:

@@ -46,7 +46,7 @@ def write_files(contents: Mapping[Path, bytes | str]) -> None:
 def staged(path: Path, content: bytes | str) -> Iterator[Path]:
     """A hidden file beside `path` that holds the content. Renaming it replaces the old file in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(PARTIAL_FILES.replace("*", uuid.uuid4().hex))
+    partial = partial_path(path)
     try:
         with partial.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
@@ -57,6 +57,11 @@ def staged(path: Path, content: bytes | str) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, error.filename2 or str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def partial_path(path: Path) -> Path:
+    """Return a hidden name beside `path` that no other writer uses."""
+    return path.with_name(PARTIAL_FILES.replace("*", uuid.uuid4().hex))
 
 
 def remove_if_ours(path: Path) -> None:
@@ -77,9 +82,9 @@ def csv_bytes(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) ->
     return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig", "replace")
 
 
-def json_text(content: Any) -> str:
+def json_text(content: Any, indent: int | None = 1) -> str:
     """Strict JSON: NaN is null, and infinity is the text "inf"."""
-    return json.dumps(_strict(content), indent=1, allow_nan=False) + "\n"
+    return json.dumps(_strict(content), indent=indent, allow_nan=False) + "\n"
 
 
 def _cell(value: Any) -> Any:

@@ -25,12 +25,12 @@ class ReferenceAnatomy:
 
     @lazy
     def key(self) -> Hashable:
-        """All that the findings depend on. The affine's directions decide the names."""
+        """All that the findings depend on. The names depend on the affine's directions, and on its origin."""
         grid, config = self.grid, self.config
         content = tuple((name, mask.digest()) for name, mask in self.structures.items() if mask)
-        directions = None if grid.affine is None else grid.affine[:3, :3].tobytes()
+        affine = None if grid.affine is None else grid.affine.tobytes()
         source = config.branch_source, config.branch_structures, config.trunk
-        return content, grid.shape, grid.spacing, grid.axes, grid.ndim, directions, source
+        return content, grid.shape, grid.spacing, grid.axes, grid.ndim, affine, source
 
     @lazy
     def parts(self) -> Tree:

@@ -13,10 +13,19 @@ from ..engine.masks import Mask
 from ..errors import InputError
 
 Masks = Mapping[Label, Mask]
-SoftSum = Callable[[Sequence[Label], Mask | None], float]
-"""The predicted probability of some labels, summed over a mask or over the whole image."""
 
 FOREGROUND = "foreground"
+
+
+class SoftRegion(NamedTuple):
+    """Some labels, and the voxels over which their predicted probability is summed. None is the whole image."""
+
+    labels: Sequence[Label]
+    within: Mask | None
+
+
+SoftSums = Callable[[Sequence[SoftRegion]], list[float]]
+"""Returns the sum of each region. All are asked for at once, so that a GPU is waited for only once."""
 
 
 @dataclass(eq=False)
@@ -25,6 +34,7 @@ class Case:
 
     Attributes:
         diverged: the prediction held NaN, and `prediction` is empty.
+        soft: reads the logits or probabilities, and so keeps them alive.
         spacing_source: in words, for the methods paragraph.
         groups: such as the fold or the centre.
         image: the path of the CT, for the report's pictures.
@@ -37,7 +47,7 @@ class Case:
     reference: Masks
     grid: Grid
     diverged: bool = False
-    soft: SoftSum | None = None
+    soft: SoftSums | None = None
     spacing_source: str = ""
     groups: Mapping[str, str] = field(default_factory=dict)
     image: str | None = None
@@ -65,7 +75,7 @@ class Structures(NamedTuple):
 
 
 def structures_of(case: Case, config: EvalConfig) -> Structures:
-    predicted, true = with_plain_labels(case.prediction, config), with_plain_labels(case.reference, config)
+    predicted, true = with_plain_labels(case.prediction, case.reference, config)
     ignored = None
     if config.ignore_label is not None:
         ignored = true.get(config.ignore_label)
@@ -123,9 +133,19 @@ def _structure(
     return Structure(_cleaned(_chosen(predicted, name, wanted, grid, by_channel), grid, config), reference, wanted)
 
 
-def with_plain_labels(masks: Masks, config: EvalConfig) -> Masks:
-    """A mask of only 0 and 255 is binary, unless the config names 255."""
-    return {1: masks[255]} if len(masks) == 1 and 255 in masks and not config.names_label(255) else masks
+def with_plain_labels(prediction: Masks, reference: Masks, config: EvalConfig) -> tuple[Masks, Masks]:
+    """Read a mask of only 0 and 255 as binary, unless the config names 255 or the other mask has several labels."""
+    if (255 not in prediction and 255 not in reference) or config.names_label(255):
+        return prediction, reference
+    labels = [masks.keys() - {config.ignore_label} for masks in (prediction, reference)]
+    # A config that numbers the structures has said all that the labels can mean.
+    if config.structures is None and config.prediction_labels is None and max(map(len, labels)) > 1:
+        return prediction, reference
+
+    def plain(masks: Masks, own: set[Label]) -> Masks:
+        return {1 if label == 255 else label: mask for label, mask in masks.items()} if own == {255} else masks
+
+    return plain(prediction, labels[0]), plain(reference, labels[1])
 
 
 def _cleaned(mask: Mask, grid: Grid, config: EvalConfig) -> Mask:

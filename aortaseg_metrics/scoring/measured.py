@@ -1,18 +1,15 @@
 """One case under one config. Each thing is measured when a metric or a picture first asks for it, and once."""
 
-import functools
-from collections.abc import Sequence
-
-from ..config import EvalConfig, Label
+from ..config import EvalConfig
 from ..config.catalogue import SEGMENTS
 from ..engine.lazy import lazy
 from ..engine.masks import Mask
 from .branch_match import BranchMatch
 from .branch_sources import ReferenceAnatomy
-from .case import Case, structures_of
+from .case import Case, SoftRegion, structures_of
 from .combined_score import combined_score
 from .diameters import DiameterMatch, match_diameters
-from .pair import Pair, Scene, SharedDistances
+from .pair import Pair, Scene, SharedDistances, SoftOverlap
 from .parts import segment_pairs, trunk_and_branches
 from .reference_tree import reference_tree_of
 
@@ -37,14 +34,9 @@ class MeasuredCase:
     @lazy
     def pairs(self) -> dict[str, Pair]:
         """One for each row of the results."""
+        soft = self._soft_overlaps()
         return {
-            name: Pair(
-                each.prediction,
-                each.reference,
-                self.scene,
-                name,
-                self.case.soft and functools.partial(self._soft_sum, each.prediction_labels),
-            )
+            name: Pair(each.prediction, each.reference, self.scene, name, soft.get(name))
             for name, each in self.structures.scored.items()
         }
 
@@ -93,7 +85,17 @@ class MeasuredCase:
         """From 0 to 1, or NaN where both masks are empty."""
         return combined_score(self.pairs, self.branches, self.config, diverged=self.case.diverged)
 
-    def _soft_sum(self, labels: Sequence[Label], within: Mask | None) -> float:
-        soft, ignored = self.case.soft, self.scene.ignored
-        assert soft is not None
-        return soft(labels, within) - (soft(labels, ignored) if ignored and within is None else 0.0)
+    def _soft_overlaps(self) -> dict[str, SoftOverlap]:
+        if self.case.soft is None or "soft_dice" not in self.config.metrics:
+            return {}
+        scored, ignored = self.structures.scored, self.scene.ignored or Mask.empty(self.grid.shape)
+        regions = [
+            SoftRegion(each.prediction_labels, within)
+            for each in scored.values()
+            for within in (each.reference, None, ignored)
+        ]
+        sums = self.case.soft(regions)
+        return {
+            name: SoftOverlap(inside, total - left_out)
+            for name, inside, total, left_out in zip(scored, sums[::3], sums[1::3], sums[2::3], strict=True)
+        }

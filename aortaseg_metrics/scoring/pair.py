@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,11 +81,18 @@ class Scene:
     shared: SharedDistances | None = field(default=None, repr=False)
 
 
+class SoftOverlap(NamedTuple):
+    """The predicted probability, summed over the reference and over the whole image."""
+
+    inside: float
+    total: float
+
+
 class Pair(Measures):
     """A predicted mask and its reference.
 
     Attributes:
-        soft: sums the predicted probability over a mask, or over the image; None for a hard prediction.
+        soft: None for a hard prediction, and where the config has no soft Dice.
     """
 
     def __init__(
@@ -94,7 +101,7 @@ class Pair(Measures):
         reference: Mask,
         scene: Scene,
         structure: str = "",
-        soft: Callable[[Mask | None], float] | None = None,
+        soft: SoftOverlap | None = None,
     ) -> None:
         self.prediction, self.reference, self.scene, self.soft = prediction, reference, scene, soft
         self.grid: Grid = scene.grid

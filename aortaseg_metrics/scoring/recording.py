@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -71,7 +71,7 @@ def score_case(
     """
     with naming_case(case.name):
         if case.grid.array_spacing is None:
-            _refuse_without_spacing(config.chosen_metrics, config)
+            refuse_without_spacing(config)
         chosen, measured = _chosen(config.metrics), MeasuredCase(case, config, shared)
         pairs, of_case = measured.pairs, chosen.of_case
         record = CaseRecord(
@@ -171,10 +171,10 @@ def _lookalikes(measured: MeasuredCase) -> dict[str, Label]:
     # A network's channels are numbered as its training labels were, however wrong its output is.
     if case.soft or config.binary_prediction or case.prediction.keys() <= case.reference.keys():
         return {}
-    true = with_plain_labels(case.reference, config)
+    predicted, true = with_plain_labels(case.prediction, case.reference, config)
     unnamed = {
         label: mask
-        for label, mask in with_plain_labels(case.prediction, config).items()
+        for label, mask in predicted.items()
         if mask.count >= _LOOKALIKE_VOXELS
         and not (true.get(label) or config.names_label(label) or label in (config.structures or ()))
     }
@@ -187,13 +187,15 @@ def _lookalikes(measured: MeasuredCase) -> dict[str, Label]:
     }
 
 
-def _refuse_without_spacing(metrics: Sequence[Metric], config: EvalConfig) -> None:
+def refuse_without_spacing(config: EvalConfig) -> None:
+    """Raise an `InputError` if any of the config's metrics needs a spacing."""
+
     def needs_it(metric: Metric) -> bool:
         if isinstance(metric, BranchMetric) and config.branch_source in ("found", "none"):
             return config.branch_source == "found"
         return metric.needs_spacing
 
-    if needing := [metric.name for metric in metrics if needs_it(metric)]:
+    if needing := [metric.name for metric in config.chosen_metrics if needs_it(metric)]:
         raise InputError(
             f"no voxel spacing was found, and {', '.join(needing[:4])} cannot be measured in mm without it. Pass "
             "spacing=(…) in mm along the array's axes, or give the reference as a MetaTensor loaded from a file with "

@@ -57,7 +57,7 @@ Item = list[SeenCase]
 def padding_in_batch(loader: Any, batch_index: int, cases: int) -> int | None:
     """How many of a batch's last cases are padding, or None if the loader does not deal cases out the stock way."""
     batches = getattr(loader, "batch_sampler", None)
-    sampler = getattr(batches or loader, "sampler", None)
+    sampler = getattr(loader if batches is None else batches, "sampler", None)
     # Lightning's wrapper has its own `__iter__`, which hands the stock order on.
     stock = isinstance(sampler, DistributedSampler) and (
         type(sampler).__iter__ is DistributedSampler.__iter__ or type(sampler).__name__ == "DistributedSamplerWrapper"
@@ -65,7 +65,7 @@ def padding_in_batch(loader: Any, batch_index: int, cases: int) -> int | None:
     if not stock or not (batches is None or type(batches) is BatchSampler):
         return None
     dealer: Any = sampler
-    batch_size = batches.batch_size if batches else 1
+    batch_size = 1 if batches is None else batches.batch_size
     items_left = len(dealer) - batch_index * batch_size
     if items_left > batch_size or not is_padding(
         len(dealer) - 1, dealer.rank, dealer.num_replicas, len(dealer.dataset)

@@ -37,7 +37,9 @@ def gathered_by_first(own: Sent, group: Any = None) -> list[Sent]:
 @contextmanager
 def _ready_to_send(group: Any) -> Iterator[None]:
     # NCCL sends through the current device, which torchrun leaves at GPU 0 in every process.
-    device = torch.cuda.device(_own_gpu()) if dist.get_backend(group) == "nccl" else nullcontext()
+    # `get_backend` would say "undefined" where `init_process_group` was left to choose.
+    uses_nccl = "nccl" in dist.get_backend_config(group) and torch.cuda.device_count() > 0
+    device = torch.cuda.device(_own_gpu()) if uses_nccl else nullcontext()
     with device, torch.inference_mode(False):  # Gloo writes into the buffers from another thread.
         yield
 

@@ -103,6 +103,10 @@ class TrainingCheckpoints:
             self._keeper.find_files(str(self._last), trainer.state.iteration)
 
     def _write(self, path: Path) -> None:
+        for each in self._objects.values():
+            # ZeroRedundancyOptimizer spreads its state over the ranks, which must all send theirs.
+            if hasattr(each, "consolidate_state_dict"):
+                each.consolidate_state_dict(to=0)
         if place_in()[0] == 0:
             content = io.BytesIO()
             torch.save({name: each.state_dict() for name, each in self._objects.items()}, content)

@@ -20,7 +20,7 @@ from ..monitored import can_be_monitored, metric_of
 from ..run_folder import RunFolder
 from ..selection import SelectionMonitor
 from ..steps import Key, StepReader, describe
-from ..validation import ValidationPass
+from ..validation import ValidationPass, check_cached_item
 from .checkpoints import TrainingCheckpoints
 from .metric_names import metric_meant
 
@@ -107,6 +107,8 @@ class AortaMetricsHandler:
                 f"MONAI keeps the highest {name!r}, which is the worst. Name the key metric 'val_score', or pass "
                 "metric_cmp_fn=operator.lt to the evaluator and key_metric_negative_sign=True to CheckpointSaver."
             )
+        if self.output_transform is None:
+            check_cached_item(getattr(engine, "data_loader", None), self.config, self._reader)
         stem = re.fullmatch(rf"(.*[\W_]|){re.escape(metric)}", name)
         self._name, self._prefix = name, stem[1] if stem else f"{name}_"
         self.selection.metric = metric

@@ -20,7 +20,7 @@ from aortaseg_metrics.training.accumulator import checked_in_training
 from ..flat_values import FlatValues
 from ..run_folder import RunFolder
 from ..steps import Key, StepReader, describe
-from ..validation import ValidationPass
+from ..validation import ValidationPass, check_cached_item
 from .bases import Callback
 from .internals import repeat_cut_validation
 from .log import SharedLog
@@ -121,6 +121,8 @@ class AortaMetricsCallback(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         repeat_cut_validation(trainer, unranked=self._unranked)
+        for loader in CombinedLoader(trainer.val_dataloaders).flattened if trainer.val_dataloaders is not None else ():
+            check_cached_item(loader, self.config, self._reader)
         if self._folder and not (trainer.global_step and self._return_to_run_folder()):
             self._folder = RunFolder.claim(self._folder.path, self._beside_folder(f"aortaseg{self.suffix}"))
         self._folder_of_run = str(self._folder.path) if self._folder else ""

@@ -23,7 +23,7 @@ from ..steps import Key
 from .bases import ModelCheckpoint
 from .callback import AortaMetricsCallback, in_single_precision
 from .checkpoint_files import LightningFiles, resolved
-from .loggers import log_report
+from .loggers import send_report
 
 
 class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
@@ -47,6 +47,7 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         enable_version_counter: False lets a checkpoint replace a file of another run.
         verbose: print a line for each best file.
         report: write report.html for the best epoch when training ends.
+        log_report: also send it to each logger that takes files. It holds the cases' names and pictures.
         separator: by default that of `monitor`.
         settings: single keys of `EvalConfig`. The remaining arguments are those of `AortaMetricsCallback`.
 
@@ -79,6 +80,7 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
         enable_version_counter: bool = True,
         verbose: bool = False,
         report: bool = True,
+        log_report: bool = False,
         spacing: float | Sequence[float] | None = None,
         pred_key: Key | None = None,
         label_key: Key | None = None,
@@ -141,7 +143,7 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
             enable_version_counter=enable_version_counter,
             verbose=verbose,
         )
-        self.report, self._steps_between_last = report, every_n_train_steps
+        self.report, self.log_report, self._steps_between_last = report, log_report, every_n_train_steps
         self._monitored_loader = int(parts[2] or 0)
         self._files = LightningFiles(self, self.selection, numbered=enable_version_counter)
         self._keeper = CheckpointKeeper(self.selection, self._files)
@@ -271,8 +273,8 @@ class AortaCheckpoint(AortaMetricsCallback, ModelCheckpoint):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero and self.selection.history:
             pl_module.print(self._keeper.finish(report=self.report))
-            if self._folder and self._folder.report:
-                log_report(trainer.loggers, self._folder.report)
+            if self.log_report and self._folder and self._folder.report:
+                send_report(trainer.loggers, self._folder.report)
 
     def _write_last(self, trainer: Trainer) -> None:
         if getattr(trainer, "fast_dev_run", False):

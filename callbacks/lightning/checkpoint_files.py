@@ -3,7 +3,9 @@
 import itertools
 import os
 import re
+import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,15 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.plugins import CheckpointIO
 
+from aortaseg_metrics.results.writing import PARTIAL_FILES, partial_path
+
 from ..epoch import Epoch
 from ..selection import SelectionMonitor
 from .scored_weights import ScoredWeights, restore_training_weights
 
 Edit = Callable[[dict[str, Any]], None]
+# No run takes this long to write a file, so a partial one of this age is from a run that was killed.
+_ABANDONED_SECONDS = 3600
 
 
 class LightningFiles:
@@ -32,6 +38,7 @@ class LightningFiles:
         self._callback, self._selection, self._numbered = callback, selection, numbered
         self._io: EditingIO | None = None
         self.scored: ScoredWeights | None = None
+        self._unwritten: set[str] = set()  # Names that were free when they were chosen. Another run may take them.
 
     def open(self, trainer: Trainer) -> None:
         self._trainer, strategy = trainer, trainer.strategy
@@ -42,6 +49,10 @@ class LightningFiles:
         ):
             plugin = strategy.checkpoint_io
             strategy.checkpoint_io = self._io = plugin if isinstance(plugin, EditingIO) else EditingIO(plugin)
+        for partial in Path(str(self._callback.dirpath)).glob(PARTIAL_FILES):
+            with suppress(OSError):
+                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                    partial.unlink()
 
     def close(self) -> None:
         """`scored` stays, since another callback may still save a checkpoint on an exception."""
@@ -75,13 +86,16 @@ class LightningFiles:
 
     def save_best(self, entry: Epoch) -> None:
         self.publish()
-        self._write(entry.path, self.scored.put_into if self.scored else restore_training_weights)
+        while not self._write(entry.path, self.scored.put_into if self.scored else restore_training_weights):
+            entry.path = self.path_for(entry, [])
+            self.publish()
 
     def save_last(self) -> None:
         self.publish()
-        if self._callback.save_last:
+        is_due = self._callback.save_last
+        while is_due:
             self.name_last()
-            self._write(self._callback.last_model_path, restore_training_weights)
+            is_due = not self._write(self._callback.last_model_path, restore_training_weights)
 
     def remove(self, path: str) -> None:
         """Files in an earlier run's folder stay, and so does the one that this run resumed from."""
@@ -113,26 +127,44 @@ class LightningFiles:
         kept = {entry.path for entry in self._selection.validations}
         versions = itertools.chain([None], itertools.count(callback.STARTING_VERSION))
         paths = (callback.format_checkpoint_name(flat, template, ver=version) for version in versions)
-        return next(
-            path
-            for path in paths
-            if path not in kept and (path in own or not self._numbered or not callback.file_exists(path, trainer))
-        )
+        for path in (each for each in paths if each not in kept):
+            if not self._numbered or (path in own and path not in self._unwritten):
+                break
+            if not callback.file_exists(path, trainer):
+                self._unwritten.add(path)
+                break
+        return path
 
-    def _write(self, path: str, edit: Edit) -> None:
-        """Write beside `path` and rename. Lightning goes through the temporary folder, and may then copy the file."""
-        trainer, renamed = self._trainer, self.writes_at_once and "://" not in path
-        written = str(Path(path).with_name(f".{Path(path).name}.partial")) if renamed else path
+    def _write(self, path: str, edit: Edit) -> bool:
+        """Write beside `path` and rename, or return False if another run has taken that name meanwhile.
+
+        Lightning itself goes through the temporary folder, and may then copy the file.
+        """
+        trainer, renamed, is_done = self._trainer, self.writes_at_once and "://" not in path, True
+        written = str(partial_path(Path(path))) if renamed else path
         if self._io and trainer.is_global_zero:
             self._io.edits[written] = edit
         try:
             trainer.save_checkpoint(written, self._callback.save_weights_only)
             if renamed and trainer.is_global_zero:
-                Path(written).replace(path)
+                is_done = _renamed(Path(written), Path(path), replaces=path not in self._unwritten)
         finally:
             if renamed and trainer.is_global_zero:
                 Path(written).unlink(missing_ok=True)
-        trainer.strategy.barrier()
+        if is_done := trainer.strategy.broadcast(is_done):
+            self._unwritten.discard(path)
+        return is_done
+
+
+def _renamed(partial: Path, path: Path, *, replaces: bool) -> bool:
+    if not replaces:
+        try:
+            path.hardlink_to(partial)  # Unlike a rename, it fails where there is a file.
+        except OSError:  # So it does on a file system without links.
+            if path.exists():
+                return False
+    partial.replace(path)
+    return True
 
 
 class EditingIO(CheckpointIO):

@@ -36,7 +36,7 @@ def log_worst_case(loggers: Iterable[Any], key: str, results: Results, step: int
                 logger.experiment.add_image(key, image, step, dataformats="HWC")
 
 
-def log_report(loggers: Iterable[Any], page: Path) -> None:
+def send_report(loggers: Iterable[Any], page: Path) -> None:
     """To MLflow, Comet, Weights & Biases, and loggers with the `log_file` of Lightning's own."""
     for logger in loggers:
         with _upload_may_fail(logger):

@@ -12,13 +12,11 @@ from monai.utils.enums import TransformBackends
 from monai.utils.misc import ensure_tuple
 from monai.utils.type_conversion import convert_to_dst_type
 
-from .anatomy.label_map import NAMED_LABELS, named_label_map
-from .anatomy.split import split_tree
-from .engine.masks import Mask
-from .errors import InputError, format_shape
-from .inputs.batches import read_mask
-
-__all__ = ["NAMED_LABELS", "LabelVessels", "LabelVesselsd"]
+from ..anatomy.label_map import named_label_map
+from ..anatomy.split import split_tree
+from ..engine.masks import Mask
+from ..errors import InputError, format_shape
+from ..inputs.batches import read_mask
 
 
 class LabelVessels(Transform):
@@ -31,6 +29,7 @@ class LabelVessels(Transform):
         spacing: mm per voxel, for a label without an affine. Such a label has no sides, so its branches are `unnamed`.
 
     >>> from monai.data import MetaTensor
+    >>> from aortaseg_metrics.transforms import NAMED_LABELS
     >>> from aortaseg_metrics.phantoms import make_phantom
     >>> phantom = make_phantom(spacing=(2, 2, 2))
     >>> named = LabelVessels()(MetaTensor(phantom.mask[None], affine=torch.tensor(phantom.affine)))
