@@ -18,7 +18,7 @@ test-nnunet: $(NNUNET_VENV)/.installed
 
 # Numba's cache does not know of this setting, so the kernels are compiled into a folder of their own.
 bounds: $(VENV)/.test
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds $(BIN)/python -m pytest $(addprefix tests/test_,engine.py values.py inputs.py split.py measure.py)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds $(BIN)/python -m pytest $(addprefix tests/,engine/test_engine.py scoring/test_values.py inputs/test_inputs.py anatomy/test_split.py analysis/test_measure.py)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 
 import aortaseg_metrics as am
-from tests.vessel_shapes import SHAPES, branched, errors_mm
+from tests.support.vessel_shapes import SHAPES, branched, errors_mm
 
 from .timing import heading, row
 

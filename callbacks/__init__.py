@@ -7,14 +7,14 @@ if TYPE_CHECKING:
     from .ignite.handler import AortaMetricsHandler as AortaMetricsHandler
     from .lightning.callback import AortaMetricsCallback as AortaMetricsCallback
     from .lightning.checkpoint import AortaCheckpoint as AortaCheckpoint
-    from .selection import SelectionMonitor as SelectionMonitor
+    from .selection.monitor import SelectionMonitor as SelectionMonitor
 
 # Names load on first use, so that one framework does not import the other.
 _MODULES = {
     "AortaCheckpoint": "lightning.checkpoint",
     "AortaMetricsCallback": "lightning.callback",
     "AortaMetricsHandler": "ignite.handler",
-    "SelectionMonitor": "selection",
+    "SelectionMonitor": "selection.monitor",
 }
 __all__ = ["AortaCheckpoint", "AortaMetricsCallback", "AortaMetricsHandler", "SelectionMonitor"]
 

@@ -8,7 +8,7 @@ from aortaseg_metrics.config.metric_types import BranchMetric
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.training.processes import place_in
 
-from .monitored import VESSEL_RATE, logged_name
+from .selection.monitored import VESSEL_RATE, logged_name
 
 _COUNTS = ("cases", "missed", "spurious", "diverged")
 

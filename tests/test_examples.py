@@ -21,7 +21,7 @@ import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
 from aortaseg_metrics.cli import main
 
-from .test_distributed import loopback
+from .support.ranks import loopback
 
 EXAMPLES = Path(__file__).parents[1] / "example_configs"
 SHORT = shlex.split("--trainer.max_epochs=1 --data.cases=2 --data.repeats=1 --trainer.num_sanity_val_steps=0")

@@ -8,7 +8,7 @@ import torch
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError
 
-from .cases import cube
+from .support.cases import cube
 
 
 def pair_of_cubes(first, second, shift=0):

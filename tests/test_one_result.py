@@ -21,8 +21,8 @@ from aortaseg_metrics.anatomy.cache import references
 from aortaseg_metrics.cli import main
 from aortaseg_metrics.metrics import AortaMetrics
 
-from .cases import REAL_CASES, brute_force, logits_of, voxels
-from .training import make_trainer, scripted_module
+from .support.cases import REAL_CASES, brute_force, logits_of, voxels
+from .support.training import make_trainer, scripted_module
 
 SHAPE, SPACING = (10, 13, 17), (0.75, 1.25, 2.5)
 REF = voxels(SHAPE, np.s_[1:4, 2:6, 2:9], np.s_[4:6, 2:4, 7:9]) + 2 * voxels(SHAPE, np.s_[6:9, 8:12, 3:6])

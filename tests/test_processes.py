@@ -15,7 +15,7 @@ import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
 from aortaseg_metrics.anatomy.cache import references
 
-from .training import make_trainer, scripted_module, steps_in, train_loader, val_loader
+from .support.training import make_trainer, scripted_module, steps_in, train_loader, val_loader
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 

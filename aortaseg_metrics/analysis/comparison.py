@@ -17,13 +17,14 @@ from ..config.catalogue import metric_named
 from ..config.metric_types import BranchMetric
 from ..engine.grid import Floats
 from ..errors import InputError, format_some
-from ..report.formats import NO_VALUE, Table, counted, heading, number, table_path, write_tables
+from ..report.tables.table import Table, table_path, write_tables
 from ..results import Results
 from ..results.means import Terms, badness, is_of_structure
 from ..results.merging import Run, named_results
 from ..results.summary import FEWEST_FOR_INTERVAL, interval, resampled_means
 from ..results.writing import write_csv
 from ..scoring.record import CaseRecord, Row
+from ..wording import NO_VALUE, counted, heading, number
 
 _DEFAULT_METRICS = ("dice", "hd95", "assd", "branch_detection_rate", "score")
 

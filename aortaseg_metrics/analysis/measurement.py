@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..anatomy.rays import to_mm, to_voxels
+from ..anatomy.diameters.rays import to_mm, to_voxels
 from ..config import ConfigLike, EvalConfig, load_config
 from ..engine.grid import Floats
 from ..engine.lazy import lazy
 from ..errors import InputError
 from ..inputs.batches import read_mask
-from ..report.diameter_charts import draw_along_trunk
+from ..report.figures.diameter_charts import draw_along_trunk
 from ..results.results import data_frame
 from ..scoring.branch_sources import ReferenceAnatomy
 from ..scoring.case import Case, structures_of

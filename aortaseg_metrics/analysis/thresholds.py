@@ -21,14 +21,15 @@ from ..io.folders import attempted, open_cases
 from ..io.nnunet import nnunet_file, with_dataset
 from ..io.pairing import stem_of
 from ..paths import user_path
-from ..report.formats import Table, counted, heading, number
-from ..report.style import BLUE, GREEN, TEXT_SIZE, VERMILION, figure_bytes, style_chart
+from ..report.figures.style import BLUE, GREEN, TEXT_SIZE, VERMILION, figure_bytes, style_chart
+from ..report.tables.table import Table
 from ..results import Results
 from ..results.means import badness
 from ..results.writing import csv_bytes, write_files
 from ..scoring import score_case
 from ..scoring.case import Case, with_plain_labels
 from ..scoring.record import COUNT_COLUMNS, CaseRecord
+from ..wording import counted, heading, number
 
 DEFAULT_THRESHOLDS = tuple(step / 20 for step in range(1, 20))
 _METRICS = ("precision", "recall", "dice", "hd95", "score")

@@ -13,18 +13,18 @@ from ..engine.cells import Spacing, permuted
 from ..engine.grid import Grid
 from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
-from .bridges import bridged
+from .branches.segments import segments_along
+from .branches.territories import Territories, territories_of
+from .branches.trunk import Trunk
 from .graph import Floats, arc_lengths_of, units
-from .lumen import Lumen
-from .plausibility import MOST_ARMS
+from .naming.plausibility import MOST_ARMS
+from .naming.routes import Reading, best_reading
 from .pose import Pose
-from .rooted import Skeleton
-from .routes import Reading, best_reading
-from .segments import segments_along
-from .skeleton import trace_skeleton
-from .territories import Territories, territories_of
+from .skeleton.bridges import bridged
+from .skeleton.lumen import Lumen
+from .skeleton.rooted import Skeleton
+from .skeleton.teasar import trace_skeleton
 from .tree import Course, Tree, segment_masks
-from .trunk import Trunk
 
 __all__ = ["METHOD_VERSION", "Course", "Tree", "segment_masks", "split_tree"]
 

@@ -29,10 +29,10 @@ def report(
     ] = None,
 ) -> None:
     """Write the HTML report of saved results."""
-    from ..report.formats import table_path, write_tables
+    from ..diagnosis.patterns import load_thresholds
     from ..report.page import write_report
-    from ..report.patterns import load_thresholds
     from ..report.tables import main_table
+    from ..report.tables.table import table_path, write_tables
     from ..results.ownership import refuse_foreign
     from ..results.store import load_results
 
@@ -62,7 +62,7 @@ def compare(
 ) -> None:
     """Compare models case by case: paired differences, Wilcoxon tests and mean ranks."""
     from ..analysis.comparison import compare as compare_runs
-    from ..report.formats import table_path
+    from ..report.tables.table import table_path
     from ..results.ownership import refuse_foreign
 
     if out:

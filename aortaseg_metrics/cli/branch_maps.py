@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.label_map import NAMED_LABELS, named_label_map
+from ..anatomy.naming.label_map import NAMED_LABELS, named_label_map
 from ..anatomy.tree import Tree
 from ..config import EvalConfig
 from ..engine.components import components
@@ -14,13 +14,14 @@ from ..engine.grid import Floats, Grid
 from ..errors import InputError
 from ..io.case_files import CaseFiles, OpenCase
 from ..io.nifti import nifti_bytes
-from ..report.formats import Table, counted, number
+from ..report.figures.style import figure_bytes
 from ..report.pictures import branches_figure
-from ..report.style import figure_bytes
+from ..report.tables.table import Table
 from ..results.ownership import refuse_foreign
 from ..results.writing import csv_bytes, json_text, write_files
 from ..scoring.branch_sources import ReferenceAnatomy
 from ..scoring.case import structures_of
+from ..wording import counted, number
 from .cohort import each_case
 
 _COLUMNS = ("case", "label", "vessel", "parts", "volume_ml")

@@ -35,7 +35,7 @@ def measure(
     from ..io.case_files import CaseFiles, OpenCase
     from ..io.naming import declared_names
     from ..io.pairing import existing, find_masks
-    from ..report.diameter_charts import NO_DEVICE
+    from ..report.figures.diameter_charts import NO_DEVICE
     from ..results.ownership import refuse_foreign
     from ..results.writing import write_csv
 
@@ -70,9 +70,9 @@ def measure(
 
 def _write(name: str, aorta: "MeasuredAorta", paths: list[Path]) -> None:
     from ..analysis.measurement import BRANCH_TABLE_COLUMNS
-    from ..report.formats import number
-    from ..report.style import figure_bytes
+    from ..report.figures.style import figure_bytes
     from ..results.writing import csv_bytes, write_files
+    from ..wording import number
 
     tables = map(csv_bytes, (aorta.profile_rows(), aorta.segment_rows()))
     contents = *tables, csv_bytes(aorta.branch_rows(), BRANCH_TABLE_COLUMNS), figure_bytes(aorta.figure)
@@ -81,7 +81,8 @@ def _write(name: str, aorta: "MeasuredAorta", paths: list[Path]) -> None:
 
 
 def _table(aorta: "MeasuredAorta") -> str:
-    from ..report.formats import Table, number
+    from ..report.tables.table import Table
+    from ..wording import number
 
     rows = [[row["segment"], *(number(row[key], _IN_MM) for key in _PRINTED)] for row in aorta.segment_rows()]
     return str(Table(["segment", *(f"{title} (mm)" for title in _PRINTED.values())], rows))

@@ -24,10 +24,10 @@ def show(
 
     Writes CASE.png, and CASE_errors.seg.nrrd with the segments missed, extra and wrong label.
     """
-    from ..report.exhibit import Exhibit
+    from ..report.figures.plot_data import Exhibit
+    from ..report.figures.slicer import errors_nrrd
+    from ..report.figures.style import figure_bytes
     from ..report.pictures import case_figure
-    from ..report.slicer import errors_nrrd
-    from ..report.style import figure_bytes
     from ..results.ownership import refuse_foreign
     from ..results.store import load_results
     from ..results.writing import write_files

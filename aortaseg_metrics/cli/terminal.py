@@ -10,14 +10,15 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
+from ..diagnosis.vessel_states import FAULTS, state_of, states_by_vessel
 from ..errors import format_some
 from ..report.diagnosis import diagnose
-from ..report.formats import Table, counted, number
-from ..report.lines import PENALTY_MARK, penalty_words
 from ..report.tables import headline_results, paper_metrics
-from ..report.tiles import tiles_of
-from ..report.vessels import FAULTS, state_of, states_by_vessel
+from ..report.tables.lines import PENALTY_MARK, penalty_words
+from ..report.tables.table import Table
+from ..report.tables.tiles import tiles_of
 from ..results import Results
+from ..wording import counted, number
 
 # With the table and the command's last words, these fill 24 lines of 80 columns.
 _MOST_FINDINGS = 3

@@ -111,3 +111,18 @@ def spacing_of(affine: Floats, ndim: int) -> tuple[float, ...]:
             "with a tilted gantry, so distances would be wrong. Resample both masks to a rectangular grid."
         )
     return tuple(lengths.tolist())
+
+
+def mask_affine(grid: Grid) -> Floats | None:
+    """From mask indices to world mm. A 2D image's missing axis is at right angles to the other two."""
+    if grid.affine is None:
+        return None
+    columns = list(grid.affine[:3, : grid.ndim].T)
+    if grid.ndim == 2:
+        columns.insert(0, np.cross(*columns))
+    return np.vstack([np.column_stack([*permuted(columns, grid.axes), grid.affine[:3, 3]]), [0, 0, 0, 1]])
+
+
+def array_axis(axis: int, grid: Grid) -> int:
+    """The axis of the user's array that a mask axis is."""
+    return grid.axes[axis] - (3 - grid.ndim)

@@ -1,29 +1,16 @@
-"""Voxels that both masks hold under different labels: in one case, and as a table for the cohort."""
+"""The table of voxels that both masks hold under different labels."""
 
 from collections import Counter
-from collections.abc import Mapping
 
-from ..engine.masks import Mask
+from ..diagnosis.labels import confusions
 from ..results import Results
 from ..scoring.measured import MeasuredCase
-from ..scoring.pair import Pair
-from .formats import Table, counted
+from ..wording import counted
+from .tables.table import Table
 
 _MOST_ROWS = 15
 # A pair of labels is listed when some case confuses this share of the structure.
 _LEAST_SHARE = 0.01
-
-
-def confusions(pairs: Mapping[str, Pair]) -> dict[tuple[str, str], Mask]:
-    """By the reference's structure and the predicted one: what the first lacks and the second has wrongly."""
-    if len(pairs) < 2:
-        return {}
-    lacking = {name: pair.reference - pair.prediction for name, pair in pairs.items() if pair.fn}
-    anywhere = Mask.union(lacking.values(), next(iter(pairs.values())).grid.shape)
-    # Cut to the reference first, since a prediction may be noise that fills the image.
-    extra = {name: (anywhere & pair.prediction) - pair.reference for name, pair in pairs.items() if pair.fp}
-    found = {(true, given): voxels & extra[given] for true, voxels in lacking.items() for given in extra}
-    return {key: voxels for key, voxels in found.items() if voxels}
 
 
 def confusion_table(results: Results) -> Table | None:

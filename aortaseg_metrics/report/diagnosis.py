@@ -1,4 +1,4 @@
-"""What is wrong with each case and with the cohort, and what to try. `attribution` finds the causes."""
+"""What is wrong with each case and with the cohort, and what to try. The package `diagnosis` finds the causes."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from ..diagnosis import Cause, causes_of, has_usable_masks
+from ..diagnosis.branch_faults import KINDS
+from ..diagnosis.cause import listed, names_words, sentence
+from ..diagnosis.patterns import PATTERNS, Thresholds, ThresholdsLike, advice_for, load_thresholds
+from ..diagnosis.vessel_states import states_by_vessel
 from ..results import Results
 from ..scoring.record import CaseRecord
-from .attribution import Cause, causes_of, has_usable_masks
-from .attribution.branch_faults import KINDS
-from .attribution.cause import listed, names_words, sentence
-from .formats import counted, number, vessel_words
-from .patterns import PATTERNS, Thresholds, ThresholdsLike, advice_for, load_thresholds
-from .vessels import states_by_vessel
+from ..wording import counted, number, vessel_words
 
 _LISTED = 3
 _STATES = {kind: state for state, kind in KINDS.items()}

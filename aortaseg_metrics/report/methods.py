@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
-from ..anatomy.names import SEGMENTS
+from ..anatomy.naming.names import SEGMENTS
 from ..config import EvalConfig
 from ..config.catalogue import metric_named
 from ..config.metric_types import CountMetric, Metric
@@ -13,10 +13,10 @@ from ..results import Results
 from ..results.summary import FEWEST_FOR_INTERVAL, RESAMPLES, SEED
 from ..scoring.combined_score import SEVERED, WITHOUT_BRANCHES
 from ..scoring.record import CaseRecord
-from .diameter_charts import METHODS_SENTENCE, trunk_diameter_metrics
-from .formats import counted
-from .lines import penalty_words
+from ..wording import counted
+from .figures.diameter_charts import METHODS_SENTENCE, trunk_diameter_metrics
 from .tables import headline_results, order_words, paper_metrics, range_of_spacings, spacing_range
+from .tables.lines import penalty_words
 
 _TOOLS = {"monai": "MONAI", "medpy": "MedPy", "deepmind": "DeepMind's surface-distance"}
 _DIRECTIONS = {

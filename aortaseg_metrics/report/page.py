@@ -10,22 +10,28 @@ from typing import Any
 import jinja2
 
 from ..config.metric_types import CaseMetric
+from ..diagnosis.patterns import PATTERNS, Thresholds, ThresholdsLike, load_thresholds
+from ..diagnosis.vessel_states import faults_of, state_of
 from ..errors import InputError, format_some
 from ..paths import user_path
 from ..results import Results
 from ..results.ownership import refuse_foreign
 from ..results.writing import write_whole
-from .callouts import FONT_PX, RING_PX
-from .charts import Chart
+from ..wording import counted, heading, number
 from .confusion import confusion_table
 from .diagnosis import Diagnosis, diagnose
-from .diameter_charts import NO_DEVICE, agreement, draw_bland_altman, threshold_crossings, trunk_diameter_metrics
-from .formats import Table, counted, heading, number
-from .gallery import chart_addresses, featured, pictured, pictures_of
-from .latex import latex_paragraph
-from .lines import PENALISED, PENALTY_MARK, SPREADS, penalty_sentence
+from .figures.callouts import FONT_PX, RING_PX
+from .figures.charts import Chart
+from .figures.diameter_charts import (
+    NO_DEVICE,
+    agreement,
+    draw_bland_altman,
+    threshold_crossings,
+    trunk_diameter_metrics,
+)
+from .figures.gallery import chart_addresses, featured, pictured, pictures_of
+from .figures.training import curve_charts, vessel_history
 from .methods import cases_words, methods_text
-from .patterns import PATTERNS, Thresholds, ThresholdsLike, load_thresholds
 from .tables import (
     group_table,
     headline_results,
@@ -38,9 +44,11 @@ from .tables import (
     rater_table,
     spacing_range,
 )
-from .tiles import tiles_of
-from .training import curve_charts, vessel_history
-from .vessels import faults_of, state_of, unassigned_words, vessel_sentences, vessel_table
+from .tables.latex import latex_paragraph
+from .tables.lines import PENALISED, PENALTY_MARK, SPREADS, penalty_sentence
+from .tables.table import Table
+from .tables.tiles import tiles_of
+from .tables.vessels import unassigned_words, vessel_sentences, vessel_table
 
 # These keep the page small, however many structures, branches or groups a cohort has.
 _MOST_STRUCTURE_ROWS = 15_000

@@ -10,13 +10,13 @@ from ..config import EvalConfig
 from ..engine.grid import Grid
 from ..engine.masks import Mask
 from ..scoring.record import CaseRecord
-from .callouts import FONT_PX, LINE_PX, RING_PX
-from .charts import Chart, charts_of
-from .drawings import Drawing, Panel
-from .exhibit import Exhibit
-from .projections import agreement_panel, distance_panel, split_panel
-from .slices import slices_panel
-from .style import CHART_INCHES, GREEN, INK, TEXT_SIZE
+from .figures.callouts import FONT_PX, LINE_PX, RING_PX
+from .figures.charts import Chart, charts_of
+from .figures.drawings import Drawing, Panel
+from .figures.plot_data import Exhibit
+from .figures.projections import agreement_panel, distance_panel, split_panel
+from .figures.slices import slices_panel
+from .figures.style import CHART_INCHES, GREEN, INK, TEXT_SIZE
 
 # Drawings are laid out in the pixels of a web page.
 _PX_PER_INCH = 96

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ..anatomy.names import VESSELS
+from ..anatomy.naming.names import VESSELS
 from ..config import EvalConfig
 from ..config.metric_types import ratio
 from ..scoring.record import CaseRecord, Row

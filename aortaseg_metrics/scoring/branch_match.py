@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..anatomy.ostia import FARTHEST_MM, Origin
+from ..anatomy.diameters.ostia import FARTHEST_MM, Origin
+from ..anatomy.skeleton.tracing import share_inside
 from ..anatomy.split import split_tree
-from ..anatomy.tracing import share_inside
 from ..config.catalogue import ASSD, DICE, HD95, IOU
 from ..config.metric_types import Ratio, as_ratio, mean_of
 from ..engine.components import components

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..anatomy.cache import references
-from ..anatomy.profile import Profile, profile_of
-from ..anatomy.rays import RayCaster
-from ..anatomy.sections import Flags, Sections
+from ..anatomy.diameters.profile import Profile, profile_of
+from ..anatomy.diameters.rays import RayCaster
+from ..anatomy.diameters.sections import Flags, Sections
 from ..engine.grid import Grid
 from ..engine.masks import Mask
 from .branch_sources import ReferenceAnatomy

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..anatomy.cache import references
-from ..anatomy.centreline import Centreline
-from ..anatomy.ostia import BranchGauge
-from ..anatomy.tracing import centreline_bytes, centreline_of
+from ..anatomy.diameters.ostia import BranchGauge
+from ..anatomy.skeleton.centreline import Centreline
+from ..anatomy.skeleton.tracing import centreline_bytes, centreline_of
 from ..anatomy.tree import Tree
 from ..engine.components import components
 from ..engine.grid import Grid

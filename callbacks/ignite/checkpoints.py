@@ -15,10 +15,10 @@ from aortaseg_metrics.results.ownership import record_as_ours
 from aortaseg_metrics.results.writing import write_whole
 from aortaseg_metrics.training.processes import gathered_by_all, place_in
 
-from ..epoch import Epoch
-from ..keeping import CheckpointKeeper
-from ..run_folder import RunFolder, versions
-from ..selection import SelectionMonitor
+from ..selection.epoch import Epoch
+from ..selection.keeper import CheckpointKeeper
+from ..selection.monitor import SelectionMonitor
+from ..selection.run_folder import RunFolder, versions
 
 _OWN_KEYS = ("trainer", "selection")
 

@@ -16,9 +16,9 @@ from aortaseg_metrics.training.accumulator import checked_in_training
 from aortaseg_metrics.training.processes import place_in
 
 from ..flat_values import FlatValues
-from ..monitored import can_be_monitored, metric_of
-from ..run_folder import RunFolder
-from ..selection import SelectionMonitor
+from ..selection.monitor import SelectionMonitor
+from ..selection.monitored import can_be_monitored, metric_of
+from ..selection.run_folder import RunFolder
 from ..steps import Key, StepReader, describe
 from ..validation import ValidationPass, check_cached_item
 from .checkpoints import TrainingCheckpoints

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from aortaseg_metrics.anatomy.names import VESSELS
+from aortaseg_metrics.anatomy.naming.names import VESSELS
 from aortaseg_metrics.config import EvalConfig
 from aortaseg_metrics.config.catalogue import CATALOGUE
 from aortaseg_metrics.errors import InputError, format_some
 
-from ..monitored import can_be_monitored
+from ..selection.monitored import can_be_monitored
 
 # What other tools call our metrics, without separators.
 _SYNONYMS = {

@@ -18,7 +18,7 @@ from aortaseg_metrics.results import Results
 from aortaseg_metrics.training.accumulator import checked_in_training
 
 from ..flat_values import FlatValues
-from ..run_folder import RunFolder
+from ..selection.run_folder import RunFolder
 from ..steps import Key, StepReader, describe
 from ..validation import ValidationPass, check_cached_item
 from .bases import Callback

@@ -15,10 +15,10 @@ from pytorch_lightning import LightningModule, Trainer
 from aortaseg_metrics.config import ConfigLike
 from aortaseg_metrics.errors import InputError
 
-from ..epoch import Epoch
-from ..keeping import CheckpointKeeper
-from ..monitored import can_be_monitored, mean_and_cases
-from ..selection import SelectionMonitor
+from ..selection.epoch import Epoch
+from ..selection.keeper import CheckpointKeeper
+from ..selection.monitor import SelectionMonitor
+from ..selection.monitored import can_be_monitored, mean_and_cases
 from ..steps import Key
 from .bases import ModelCheckpoint
 from .callback import AortaMetricsCallback, in_single_precision

@@ -16,8 +16,8 @@ from pytorch_lightning.plugins import CheckpointIO
 
 from aortaseg_metrics.results.writing import PARTIAL_FILES, partial_path
 
-from ..epoch import Epoch
-from ..selection import SelectionMonitor
+from ..selection.epoch import Epoch
+from ..selection.monitor import SelectionMonitor
 from .scored_weights import ScoredWeights, restore_training_weights
 
 Edit = Callable[[dict[str, Any]], None]

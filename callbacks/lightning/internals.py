@@ -1,4 +1,4 @@
-"""Every use of a name that Lightning does not publish. tests/test_lightning_internals.py fails when one goes."""
+"""Every use of a name that Lightning does not publish. A test fails when one of them goes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from aortaseg_metrics.report.style import figure_bytes
+from aortaseg_metrics.report.figures.style import figure_bytes
 from aortaseg_metrics.results import Results
 from aortaseg_metrics.scoring.record import CaseRecord
 

@@ -11,10 +11,10 @@ from aortaseg_metrics.results import Results
 from aortaseg_metrics.results.ownership import fingerprint, record_as_ours, refuse_foreign
 from aortaseg_metrics.results.writing import remove_if_ours, staged, write_whole
 
-from ..epoch import Epoch
-from ..keeping import CheckpointKeeper
-from ..run_folder import RunFolder, versions
-from ..selection import SelectionMonitor
+from ..selection.epoch import Epoch
+from ..selection.keeper import CheckpointKeeper
+from ..selection.monitor import SelectionMonitor
+from ..selection.run_folder import RunFolder, versions
 from .trainer_options import TrainerOptions
 
 BEST_CHECKPOINT = "checkpoint_best_aorta.pth"

@@ -11,7 +11,7 @@ from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
 
 from ..flat_values import FlatValues
-from ..monitored import mean_and_cases
+from ..selection.monitored import mean_and_cases
 from .fold_record import BEST_CHECKPOINT, FoldRecord
 from .trainer_options import TrainerOptions
 from .validation_volumes import ValidationVolumes

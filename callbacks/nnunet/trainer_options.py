@@ -10,7 +10,7 @@ from aortaseg_metrics.config import EvalConfig, load_config
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.io.nnunet import with_dataset
 
-from ..monitored import can_be_monitored
+from ..selection.monitored import can_be_monitored
 
 # The patches of whole volumes, as a share of those that nnU-Net itself passes through the network.
 ADDED_SHARE = 0.05

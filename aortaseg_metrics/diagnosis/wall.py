@@ -1,0 +1,53 @@
+"""The shallow errors, taken together: is the wall too far out, too far in, or rough?"""
+
+import math
+from typing import NamedTuple
+
+from ..engine.grid import Grid
+from ..engine.masks import Mask
+from ..scoring.pair import Pair
+from .patterns import Thresholds
+
+# A wall is off to one side when that side has this many times the errors of the other.
+_ONE_SIDED = 3.0
+# The faces of the voxels overstate a round outline by 4/π, and a round surface by 3/2.
+_FACE_EXCESS = {2: 4 / math.pi, 3: 1.5}
+# Moving a wall at random by less than its voxels' size shows mainly the grid.
+_ROUGH_VOXELS = 0.5
+# A wall that is off by d on average is off by twice that in places.
+_DEEPEST_OFFSETS = 2.0
+
+
+class Wall(NamedTuple):
+    """`kind` is None for a sound wall, and `offset_mm` is its mean distance from the reference's."""
+
+    kind: str | None
+    offset_mm: float
+    volume_change: float
+
+    @property
+    def bite_mm(self) -> float:
+        """How deep it cuts into the reference in places. A vessel of this radius may go with it."""
+        return _DEEPEST_OFFSETS * self.offset_mm if self.kind in ("wall_thin", "wall_rough") else 0.0
+
+
+def wall_of(whole: Pair, left_out: Mask, limits: Thresholds) -> Wall:
+    """The wall everywhere but in `left_out`, where other causes are at work."""
+    grid, reference, prediction = whole.grid, whole.reference - left_out, whole.prediction - left_out
+    missed, extra, true = (reference - prediction).count, (prediction - reference).count, reference.count
+    if not (true and missed + extra):
+        return Wall(None, 0.0, 0.0)
+    offset_mm = (missed + extra) / max(_voxels_per_mm(whole.reference, left_out, grid), 1e-9)
+    change, dice = (extra - missed) / true, 1 - (missed + extra) / (2 * true + extra - missed)
+    kind = None
+    if abs(change) > limits.high_ravd and max(missed, extra) >= _ONE_SIDED * min(missed, extra):
+        kind = "wall_thick" if change > 0 else "wall_thin"
+    elif dice < limits.good_dice or offset_mm > max(limits.low_assd_mm, _ROUGH_VOXELS * min(grid.spacing)):
+        kind = "wall_rough"
+    return Wall(kind, offset_mm, change)
+
+
+def _voxels_per_mm(mask: Mask, left_out: Mask, grid: Grid) -> float:
+    """How many voxels a mask gains when its wall moves out by 1 mm."""
+    faces = [(mask - mask.eroded(axes=(axis,)) - left_out).count / grid.spacing[axis] for axis in grid.spatial_axes]
+    return sum(faces) / _FACE_EXCESS[grid.ndim]

@@ -1,0 +1,64 @@
+"""A table as plain text, Markdown or LaTeX. Names stay text in each."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import InputError
+from ...paths import user_path
+from ...results.writing import write_whole
+from .latex import ARTICLE_WIDTH_PT, latex_table
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(text.splitlines()))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of text, of which the first in each row names it. `str` gives plain text.
+
+    >>> print(Table(["Structure", "Dice"], [["aorta", "0.950"]], "One case."))
+    Structure  Dice
+    aorta      0.950
+    One case.
+    """
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+
+    def markdown(self) -> str:
+        """The table, with its caption below."""
+        rows = [list(map(markdown_text, row)) for row in (self.header, *self.rows)]
+        rows.insert(1, [":--", *["--:"] * (len(self.header) - 1)])
+        return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{markdown_text(self.caption)}\n"
+
+    def latex(self, width_pt: float = ARTICLE_WIDTH_PT) -> str:
+        """One or more floats for a text of this width. Comments at the top name the packages that they need."""
+        return latex_table(self.header, self.rows, self.caption, width_pt)
+
+    def __str__(self) -> str:
+        rows = [[cell.replace("\n", " ") for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
+        return "\n".join([*map(str.rstrip, lines), self.caption]).rstrip()
+
+
+_WRITERS: dict[str, Callable[[Table], str]] = {".md": Table.markdown, ".tex": Table.latex, ".txt": "{}\n".format}
+
+
+def table_path(path: str | os.PathLike[str], *other_suffixes: str) -> Path:
+    """Refuse a file whose suffix names no format."""
+    target, suffixes = user_path(path), [*other_suffixes, *_WRITERS]
+    if target.suffix.lower() not in suffixes:
+        raise InputError(f"{target}: the suffix chooses the format. End the name in one of {', '.join(suffixes)}.")
+    return target
+
+
+def write_tables(path: str | os.PathLike[str], tables: Sequence[Table]) -> None:
+    """As Markdown, LaTeX or plain text, by the file's suffix."""
+    target = table_path(path)
+    write_whole(target, "\n".join(map(_WRITERS[target.suffix.lower()], tables)))

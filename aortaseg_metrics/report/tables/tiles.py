@@ -1,0 +1,73 @@
+"""The headline: each main metric's mean, with what a reader must know to take it rightly."""
+
+import math
+from typing import NamedTuple
+
+from ...config.catalogue import metric_named
+from ...config.metric_types import CaseMetric
+from ...results import Results
+from ...wording import counted, heading, number
+from . import are_alike, beside_rater, is_fold
+from .lines import PENALTY_MARK, line_of
+
+
+class Tile(NamedTuple):
+    """One metric. Each text is empty where it does not apply.
+
+    Attributes:
+        spread, median, interval: of the values that `mean` is the mean of.
+        found, missed: where `mean` holds a penalty, the mean without it and how many took it.
+        folds: the mean ± standard deviation of the folds' means.
+        raters: the model beside the second rater, on the cases that both have.
+    """
+
+    title: str
+    mean: str
+    spread: str
+    median: str
+    cases: int
+    interval: str
+    found: str
+    missed: str
+    folds: str
+    raters: str
+
+
+def tiles_of(shown: Results) -> list[Tile]:
+    """One for each metric that `shown` holds."""
+    overall, sides = line_of(shown), beside_rater(shown)
+    rated = [line_of(side) for side in sides] if sides and are_alike(*sides) else []
+    folds = next((shown.group_spread(by) for by in shown.group_names if is_fold(by)), {})
+    tiles = []
+    for name in shown.config.metrics:
+        summary, metric = overall.summaries[name], metric_named(name)
+        text = {key: number(summary[key], name) for key in ("mean", "std", "median", "ci_low", "ci_high")}
+        missed = ""
+        if name in overall.found:
+            of_part = f"{summary['missed'] + summary['diverged']} of {summary['n']}"
+            missed = f"missed {of_part if isinstance(metric, CaseMetric) else overall.missed_cell}"
+            missed += f", {summary['spurious']} spurious" if summary["spurious"] else ""
+        across = ""
+        if name in folds and math.isfinite(folds[name]["std"]):
+            across = " ± ".join(number(folds[name][key], name) for key in ("mean", "std"))
+        raters = ""
+        if rated and name in rated[0].summaries:
+            model, rater = (
+                number(each.summaries[name]["mean"], name) + PENALTY_MARK * (name in each.found) for each in rated
+            )
+            raters = f"on {counted(len(sides[0].records), 'case')}: model {model}, second rater {rater}"
+        tiles.append(
+            Tile(
+                title=heading(name),
+                mean=text["mean"] + PENALTY_MARK * bool(missed),
+                spread=f"± {text['std']}" if math.isfinite(summary["std"]) else "",
+                median=text["median"] if summary["n"] > 1 else "",
+                cases=summary["n"],
+                interval="" if math.isnan(summary["ci_low"]) else f"95%: {text['ci_low']} to {text['ci_high']}",
+                found=overall.found_cell(name) if missed else "",
+                missed=missed,
+                folds=across,
+                raters=raters,
+            )
+        )
+    return tiles

@@ -1,0 +1,84 @@
+"""The tables and the methods, compiled by pdfLaTeX."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import aortaseg_metrics as am
+from aortaseg_metrics.report.methods import methods_text
+from aortaseg_metrics.report.tables import main_table
+from aortaseg_metrics.report.tables.latex import latex_paragraph
+from aortaseg_metrics.report.tables.table import Table
+
+from ..support.reports import AWKWARD, cohort, labelled_cohort
+
+pytestmark = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+
+FOREIGN = ("αορτή", "Δ_ΑΟΡΤΉ", "主动脉", "主動脈弓", "Größe_é_ł", "대동맥")
+
+
+def compiled(tmp_path, body, packages="booktabs"):
+    """The log. The article class has the narrowest text that is in common use, 345 pt."""
+    document = rf"\documentclass[a4paper]{{article}}\usepackage{{{packages}}}\begin{{document}}\listoftables"
+    (tmp_path / "paper.tex").write_text(f"{document}\n{body}\n\\end{{document}}\n", encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert run.returncode == 0, run.stdout
+    return run.stdout
+
+
+def overflows(log):
+    return re.findall(r"Overfull.*|Float too large.*", log)
+
+
+def labelled():
+    four = labelled_cohort()
+    return am.Results(four.records * 50, four.config)
+
+
+def test_every_table_fits_the_page(tmp_path):
+    names = [*AWKWARD, "W" * 70, "a name of many words, " * 5, *(f"structure_{n}" for n in range(112))]
+    many = cohort((6, 0, 12, 7, 9), structures=dict.fromkeys(names, 1), metrics=["dice", "hd95"])
+    everything = cohort((6, 0, 12, 7, 9), metrics="all")
+    tables = [main_table(labelled(), spread=spread) for spread in ("std", "iqr", "ci")]
+    tables += [main_table(many), main_table(everything), main_table(everything, everything.config.metrics, "iqr")]
+    tables += am.compare({"a model with a very long name indeed": everything, "b": everything}).tables()
+    body = "\\clearpage\n".join(table.latex() for table in tables) + latex_paragraph(methods_text(labelled()))
+    assert overflows(compiled(tmp_path, body)) == []
+
+
+def test_an_overflow_would_be_noticed(tmp_path):
+    assert len(overflows(compiled(tmp_path, r"\begin{table*}\rule{346pt}{600pt}\end{table*}"))) == 2
+
+
+def test_23_labels_take_one_line_each_in_one_float():
+    latex = main_table(labelled()).latex()
+    assert latex.count(r"\begin{table*}") == 1
+    assert latex.count(r"left\_renal") == main_table(labelled(), spread="iqr").latex(500).count(r"left\_renal") == 1
+    lines = latex.partition("\\midrule\n")[2].partition("\n\\bottomrule")[0].splitlines()
+    assert len(lines) == 24
+    assert all(line.count(r"\\") == 1 for line in lines)
+    assert any(line.startswith(r"left\_renal & ") and line.endswith(r"& 100 of 200 \\") for line in lines)
+
+
+def test_names_in_any_script_compile_with_booktabs_alone_which_warns_of_what_it_cannot_print(tmp_path):
+    greek = main_table(cohort(structures=dict.fromkeys(FOREIGN[:2], 1))).latex()
+    assert greek.isascii()
+    assert r"$\alpha$o$\rho$$\tau$$\acute{\eta}$" in greek
+    log = compiled(tmp_path, main_table(cohort(structures=dict.fromkeys(FOREIGN, 1))).latex())
+    assert overflows(log) == []
+    assert log.count("A name is printed as") == 3
+
+
+def test_chinese_names_are_printed_with_the_package_that_the_comment_names(tmp_path):
+    if not (shutil.which("pdftotext") and subprocess.run(["kpsewhich", "c70bsmi.fd"], capture_output=True).stdout):
+        pytest.skip("pdftotext or the Chinese fonts of the CJK package are not installed")
+    table = main_table(cohort(structures=dict.fromkeys([*FOREIGN[:5], "左肾动脉" * 8], 1)))
+    latex = Table(table.header, table.rows, "Of 主动脉.").latex()
+    log = compiled(tmp_path, latex, ",".join(re.findall(r"\\usepackage\{(\w+)\}", latex)))
+    assert overflows(log) == []
+    assert "A name is printed as" not in log
+    text = subprocess.run(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, capture_output=True, encoding="utf-8").stdout
+    assert all(name in text.replace(" ", "") for name in ("主动脉", "主動脈弓", "ρτ"))
