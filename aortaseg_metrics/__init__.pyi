@@ -35,7 +35,13 @@ branch_detection_rate: MetricFunction
 branch_connected_rate: MetricFunction
 """Branch connected rate: branches both detected and joined to the predicted trunk / branches in the reference."""
 score: MetricFunction
-"""Score: Dice × (w + (1 − w) / (1 + HD95/τ)) of the structures, lowered by that of the branches."""
+"""Score: the product of the mask factor, the trunk factor and the branch factor."""
+score_mask: MetricFunction
+"""Mask factor: the score's factor for the Dice and HD95 of the whole mask."""
+score_trunk: MetricFunction
+"""Trunk factor: the score's factor for the trunk's worst stretch and for leaks."""
+score_branches: MetricFunction
+"""Branch factor: the score's factor for branches that are lost or cut off."""
 iou: MetricFunction
 """IoU: TP / (TP + FP + FN)."""
 voe: MetricFunction

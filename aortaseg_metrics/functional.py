@@ -14,7 +14,7 @@ from .config.narrowing import narrowed
 from .engine.masks import Mask
 from .inputs.batches import names_apart, read_mask, samples_of
 from .results import Results
-from .results.checks import refuse_other_numbering, refuse_unknown_labels
+from .results.checks import refuse_other_numbering, refuse_unknown_labels, warn_of_unsplit
 from .results.means import overall_means
 from .scoring import score_case
 from .scoring.record import keep_worst_masks
@@ -114,6 +114,7 @@ def metric_function(metric: Metric) -> MetricFunction:
         chosen = given if label is None else narrowed(given, label, by_name=by_name)
         records = [score_case(case, chosen) for case in cases]
         refuse_other_numbering(records)
+        warn_of_unsplit(records)
         if label is None:  # One label may well be absent from the reference, and then has no value.
             refuse_unknown_labels(records, chosen)
             if all(row["status"] == "absent" for record in records for row in record.rows.values()):

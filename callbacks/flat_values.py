@@ -16,8 +16,8 @@ _COUNTS = ("cases", "missed", "spurious", "diverged")
 class FlatValues:
     """Turns each epoch's results into names and floats, and says once why one is not a number.
 
-    The names are `<metric>`, `<distance>_found`, the counts, `<metric>_<structure>` where there are several
-    structures, and `branch_detection_rate_<vessel>`. A name keeps its meaning through a run.
+    The names are `<metric>`, the score's factors, `<distance>_found`, the counts, `<metric>_<structure>` where there
+    are several structures, and `branch_detection_rate_<vessel>`. A name keeps its meaning through a run.
     """
 
     def __init__(self) -> None:
@@ -30,8 +30,7 @@ class FlatValues:
             # NaN would stop EarlyStopping, and stay the best of MONAI's CheckpointSaver for good.
             values["score"] = 0.0
             self._say("no validation case holds a structure, so the score is logged as 0. Check the references.")
-        has_rates = any(isinstance(metric, BranchMetric) for metric in results.config.chosen_metrics)
-        if has_rates and results.config.branch_source != "none" and not any(each.branches for each in results.records):
+        if _has_rates(results) and not any(each.branches for each in results.records):
             self._say("no reference has a branch, so the branch rates are NaN. branches='none' turns them off.")
         # Loggers keep the old value of a key that is left out.
         return dict.fromkeys(self._names.values(), math.nan) | values
@@ -39,6 +38,7 @@ class FlatValues:
     def _values(self, results: Results) -> Iterator[tuple[str, str, float]]:
         """A key, the structure or vessel that it is of, and the value."""
         yield from ((key, "", mean) for key, mean in results.means.items())
+        yield from ((key, "", mean) for key, mean in results.score_factors.items())
         yield from ((f"{key}_found", "", mean) for key, mean in results.found_means.items())
         yield from ((key, "", float(results.counts[key])) for key in _COUNTS)
         yield "present", "", float(results.missed[1])
@@ -46,6 +46,8 @@ class FlatValues:
             for key, mean in means.items():
                 if len(results.structures) > 1 or (key, structure) in self._names:
                     yield key, structure, mean
+        if results.config.branch_source == "found" and _has_rates(results):
+            yield "unsplit", "", float(sum(record.unsplit for record in results.records))
         if VESSEL_RATE in results.means:
             yield from ((VESSEL_RATE, vessel, rate) for vessel, rate in results.vessel_rates.items())
 
@@ -63,3 +65,8 @@ class FlatValues:
         if message not in self._said and place_in()[0] == 0:
             self._said.add(message)
             warnings.warn(f"aortaseg-metrics: {message}", stacklevel=2)
+
+
+def _has_rates(results: Results) -> bool:
+    config = results.config
+    return config.branch_source != "none" and any(isinstance(each, BranchMetric) for each in config.chosen_metrics)

@@ -37,11 +37,13 @@ class Comparison:
         differences: per metric and pair of runs a and b: n, both means, b − a with its 95% interval, p and p_holm.
         ranks: runs × metrics: the mean over cases of each run's rank, where 1 is the best.
         left_out: the cases that are not in all runs, each with the runs that lack it.
+        unsplit: the cases that the branch rates leave out, since their reference could not be split.
     """
 
     differences: pd.DataFrame
     ranks: pd.DataFrame
     left_out: dict[str, list[str]]
+    unsplit: Sequence[str] = ()
 
     def tables(self) -> list[Table]:
         rows = []
@@ -60,6 +62,8 @@ class Comparison:
         if self.left_out:
             lacking = [f"{case} (not in {format_some(runs)})" for case, runs in self.left_out.items()]
             caption += f" Left out: {format_some(lacking, 20)}."
+        if self.unsplit:
+            caption += f" The branch rates leave out {counted(len(self.unsplit), 'unsplit case')}."
         header = ["Metric", "A", "B", "n", "Mean A", "Mean B", "B − A", "95% interval", "p", "p, Holm"]
         ranks = [[str(run), *(f"{rank:.2f}" for rank in own)] for run, own in self.ranks.iterrows()]
         return [
@@ -142,7 +146,7 @@ def compare(
         raise InputError("there is nothing to compare: both masks are empty in every case that the runs share.")
     differences = pd.DataFrame(rows)
     differences["p_holm"] = holm(differences["p"].to_numpy())
-    return Comparison(differences, pd.DataFrame(ranks, index=list(named)), left_out)
+    return Comparison(differences, pd.DataFrame(ranks, index=list(named)), left_out, first.unsplit)
 
 
 def _why_not(name: str, runs: Mapping[str, Results], structure: str | int | None) -> str:
@@ -151,7 +155,7 @@ def _why_not(name: str, runs: Mapping[str, Results], structure: str | int | None
         return f"{format_some(lacking)} did not measure it. Score again with it among the metrics"
     first = next(iter(runs.values()))
     found_branches = isinstance(metric_named(name), BranchMetric) and first.config.branch_source == "found"
-    for method in ("score", "split") if name == "score" else ("split",) if found_branches else ():
+    for method in ("score", "split") if name.startswith("score") else ("split",) if found_branches else ():
         if len({each.methods.get(method) for each in runs.values()}) > 1:
             return f"the runs were made with different versions of the {method}. Score the older one again"
     if structure is not None and not is_of_structure(first.records, first.config.columns[name]):

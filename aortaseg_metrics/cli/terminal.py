@@ -14,7 +14,7 @@ from ..diagnosis.vessel_states import FAULTS, state_of, states_by_vessel
 from ..errors import format_some
 from ..report.diagnosis import diagnose
 from ..report.tables import headline_results, paper_metrics
-from ..report.tables.lines import PENALTY_MARK, penalty_words
+from ..report.tables.lines import PENALTY_MARK, penalty_words, unsplit_sentence
 from ..report.tables.table import Table
 from ..report.tables.tiles import tiles_of
 from ..results import Results
@@ -79,6 +79,7 @@ def print_results(results: Results, *, diagnosed: bool = True) -> None:
     print(Table(list(columns), list(zip(*columns.values(), strict=True))))
     if missed := dict.fromkeys(tile.missed for tile in tiles if tile.missed):
         _say(f"{PENALTY_MARK} {'; '.join(missed).capitalize()}, each at a penalty: {penalty_words(results)}.")
+    _say(unsplit_sentence(results, named=True))
     further = [each for each in results.config.columns.values() if each.average and each.metric.name in shown.means]
     _say("; ".join(f"{each.label} {number(results.means[each.key], each.metric.name)}" for each in further))
     if unfinished := results.run.get("unfinished_folds"):

@@ -129,6 +129,15 @@ RVD = CountMetric("rvd", "RVD", "(predicted volume − reference volume) / refer
                   lambda p: 0.0 if p.status == "absent" else ratio(p.fp - p.fn, p.tp + p.fn), better="zero")
 HD95 = _hausdorff(95)
 ASSD = DistanceMetric("assd", "ASSD", "the mean of the distances from both surfaces, pooled", lambda p: p.assd)
+SCORE_FACTORS = (
+    CaseMetric("score_mask", "Mask factor", "the score's factor for the Dice and HD95 of the whole mask",
+               lambda case: as_ratio(case.score_factors.mask)),
+    CaseMetric("score_trunk", "Trunk factor", "the score's factor for the trunk's worst stretch and for leaks",
+               lambda case: as_ratio(case.score_factors.trunk)),
+    CaseMetric("score_branches", "Branch factor", "the score's factor for branches that are lost or cut off",
+               lambda case: as_ratio(case.score_factors.branches)),
+)
+"""Wherever the score is measured, these are recorded with it."""
 
 _METRICS: tuple[Metric, ...] = (
     DICE,
@@ -137,9 +146,9 @@ _METRICS: tuple[Metric, ...] = (
     _branch_rate("branch_detection_rate", "Branch detection rate", "detected branches", "detected"),
     _branch_rate("branch_connected_rate", "Branch connected rate",
                  "branches both detected and joined to the predicted trunk", "connected"),
-    CaseMetric("score", "Score",
-               "Dice × (w + (1 − w) / (1 + HD95/τ)) of the structures, lowered by that of the branches",
-               lambda case: as_ratio(case.score)),
+    CaseMetric("score", "Score", "the product of the mask factor, the trunk factor and the branch factor",
+               lambda case: as_ratio(math.prod(case.score_factors))),
+    *SCORE_FACTORS,
     IOU,
     CountMetric("voe", "VOE", "1 − IoU", lambda p: 1 - IOU.of(p), better="lower"),
     _overlap("precision", "Precision", "TP / (TP + FP)", lambda p: p.tp / (p.tp + p.fp)),

@@ -117,11 +117,11 @@ class EvalConfig(BaseModel):
     """The report lists the cases whose largest diameter the prediction puts on the other side of this."""
 
     score_dice_weight: Share = 0.5
-    """w in Dice × (w + (1 − w) / (1 + HD95/τ)): the share of Dice that no distance takes away."""
+    """w in the score's mask factor, Dice × (w + (1 − w) / (1 + HD95/τ)): the share that no distance takes away."""
     score_tau_mm: PositiveSize = 50.0
     """τ: the HD95 that takes away half of the rest."""
     score_branch_weight: Share = 0.0
-    """The share of the score that is the branch-detection rate."""
+    """The share of the score's branch factor that is lost when no branch is detected, on top of its own rule."""
 
     def __init__(self, *, preset: str | None = None, **settings: Any) -> None:
         if preset is not None:

@@ -191,7 +191,7 @@ class BranchDetectionRate(_Named):
 
 
 class DiceHD95Score(_Named):
-    """The score that chooses checkpoints: Dice, HD95 and the branches in one number from 0 to 1.
+    """The score that chooses checkpoints: Dice, HD95, the trunk and the branches in one number from 0 to 1.
 
     Args:
         config: as in `AortaMetrics`, like the other arguments.

@@ -11,12 +11,12 @@ from ..config.metric_types import CountMetric, Metric
 from ..errors import format_some
 from ..results import Results
 from ..results.summary import FEWEST_FOR_INTERVAL, RESAMPLES, SEED
-from ..scoring.combined_score import SEVERED, WITHOUT_BRANCHES
 from ..scoring.record import CaseRecord
 from ..wording import counted
 from .figures.diameter_charts import METHODS_SENTENCE, trunk_diameter_metrics
+from .score_methods import score_sentences
 from .tables import headline_results, order_words, paper_metrics, range_of_spacings, spacing_range
-from .tables.lines import penalty_words
+from .tables.lines import penalty_words, unsplit_sentence
 
 _TOOLS = {"monai": "MONAI", "medpy": "MedPy", "deepmind": "DeepMind's surface-distance"}
 _DIRECTIONS = {
@@ -64,7 +64,7 @@ def methods_text(results: Results) -> str:
     if trunk_diameter_metrics(config):
         sentences.append(METHODS_SENTENCE)
     if "score" in shown:
-        sentences.append(_score(results))
+        sentences += score_sentences(results)
     sentences += [*_empty_masks(results, measures_distances), *_means(results)]
     if results.raters is not None:
         sentences.append("A second set of references was scored against the first in the same way, with no clean-up.")
@@ -140,27 +140,6 @@ def _definitions(metrics: Sequence[Metric], config: EvalConfig) -> list[str]:
     return sentences
 
 
-def _score(results: Results) -> str:
-    config = results.config
-    if results.methods.get("score") == 1:
-        formula = "w·Dice + (1 − w) / (1 + HD95/τ) of each structure"
-    else:
-        formula = (
-            "the mean over the reference's structures of Dice × (w + (1 − w) / (1 + HD95/τ)), lowered by the volume "
-            "of labels that the reference lacks"
-        )
-        if any(record.branches for record in results.records):
-            formula += (
-                f", times 1 − {1 - WITHOUT_BRANCHES:g} × the root mean square over branches of 1 − b, where b is the "
-                f"same term with 1 − (1 − Dice)² for Dice, and what is cut off from the trunk counts {SEVERED:g}"
-            )
-    mixed = f", mixed with the branch rate at a weight of {config.score_branch_weight:g}"
-    return (
-        f"The score is {formula}, with w = {config.score_dice_weight:g} and τ = {config.score_tau_mm:g} mm"
-        f"{mixed if config.score_branch_weight else ''}."
-    )
-
-
 def _preparation(config: EvalConfig) -> list[str]:
     sentences = []
     if config.prediction.endswith(("logits", "probabilities")):
@@ -222,6 +201,7 @@ def _branches(results: Results, shown: Sequence[str]) -> list[str]:
         f"Branches were {source}.",
         f"A branch counted as detected when its intersection over union with {rule}.",
         "The branch rate is detected branches over branches present, pooled over cases.",
+        *[unsplit_sentence(results)] * bool(results.unsplit),
     ]
     if "branch_connected_rate" in shown:
         sentences.append("The connected rate counts those that were also joined to the predicted trunk.")

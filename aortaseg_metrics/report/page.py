@@ -45,7 +45,7 @@ from .tables import (
     spacing_range,
 )
 from .tables.latex import latex_paragraph
-from .tables.lines import PENALISED, PENALTY_MARK, SPREADS, penalty_sentence
+from .tables.lines import PENALISED, PENALTY_MARK, SPREADS, penalty_sentence, unsplit_sentence
 from .tables.table import Table
 from .tables.tiles import tiles_of
 from .tables.vessels import unassigned_words, vessel_sentences, vessel_table
@@ -129,6 +129,7 @@ def _contents(results: Results, limits: Thresholds) -> dict[str, Any]:
         "tiles": tiles_of(shown),
         "order": order_words(results.config),
         "penalty": penalty_sentence(results),
+        "unsplit": unsplit_sentence(results, named=True),
         "metrics": shown.config.metrics,
         "diagnosis": diagnosis,
         "cases": cases,

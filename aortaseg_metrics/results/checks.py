@@ -1,5 +1,6 @@
 """Refusing a cohort whose labels cannot mean what the config says, which would give a plausible table of zeros."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 
@@ -47,6 +48,22 @@ def refuse_other_numbering(records: Sequence[CaseRecord]) -> None:
             f"prediction has the label {label}, which no reference has, where the reference has the structure "
             f"{name!r}. If they are the same, set prediction_labels={numbering}. If the model is wrong there, "
             f"list under structures the references' labels and also {label}, each with a name of its own."
+        )
+
+
+def unsplit_cases(records: Sequence[CaseRecord]) -> list[str]:
+    """Where no reference has a branch, as for another organ, there is no rate to leave a case out of."""
+    return [each.name for each in records if each.unsplit] if any(each.branches for each in records) else []
+
+
+def warn_of_unsplit(records: Sequence[CaseRecord]) -> None:
+    """For interfaces that give a branch rate as a bare number."""
+    if names := unsplit_cases(records):
+        warnings.warn(
+            f"aortaseg-metrics: the branch rates leave out {len(names)} of {len(records)} cases, whose references "
+            f"could not be split into a trunk and branches: {format_some(names)}. Look at them with "
+            "`aortaseg-metrics branches`.",
+            stacklevel=3,
         )
 
 

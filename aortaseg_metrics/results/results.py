@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..config import EvalConfig
-from ..config.catalogue import metric_named
+from ..config.catalogue import SCORE_FACTORS, metric_named
 from ..config.metric_types import CountMetric, mean_of, ratio
 from ..engine.lazy import lazy
 from ..errors import InputError, format_some
 from ..scoring.branch_match import BRANCH_COLUMNS
 from ..scoring.record import COUNT_COLUMNS, WORST_POINT_COLUMNS, CaseRecord, Row
-from .checks import refuse_other_numbering, refuse_unknown_labels
+from .checks import refuse_other_numbering, refuse_unknown_labels, unsplit_cases
 from .means import Averager, Terms, overall_means, pooled, structure_names
 from .summary import SUMMARY_COLUMNS, overall_name, summarise, tally
 from .vessel_summary import vessel_rows
@@ -61,7 +61,8 @@ class Results:
         means = ", ".join(f"{name}={value:.4g}" for name, value in list(self.means.items())[:6])
         failed = f", incomplete: {len(self.failures)} failed" if self.failures else ""
         missed = f"; {self.missed_text}, at the penalty distance" if self.missed[0] and self.found_means else ""
-        return f"Results({len(self.records)} cases{failed}; {means}{missed})"
+        unsplit = f"; {len(self.unsplit)} unsplit, in no branch rate" if self.unsplit else ""
+        return f"Results({len(self.records)} cases{failed}; {means}{missed}{unsplit})"
 
     @property
     def complete(self) -> bool:
@@ -87,6 +88,20 @@ class Results:
     def means(self) -> dict[str, float]:
         """Each metric's mean: by default within each case, then over cases. Branch rates are pooled over cases."""
         return overall_means(self.records, self.config)
+
+    @lazy
+    def score_factors(self) -> dict[str, float]:
+        """The mean of each of the score's three factors, where the results hold them. Each case's are in `cases`."""
+        return {
+            name: mean_of(ratio(*record.ratios[name]) for record in self.records)
+            for name in (factor.name for factor in SCORE_FACTORS)
+            if self.records and all(name in record.ratios for record in self.records)
+        }
+
+    @lazy
+    def unsplit(self) -> list[str]:
+        """The cases that the branch rates leave out, since their reference could not be split. Empty without a rate."""
+        return unsplit_cases(self.records)
 
     @lazy
     def found_means(self) -> dict[str, float]:
@@ -178,6 +193,7 @@ class Results:
                 row |= {key: value for key, value in values.items() if key not in WORST_POINT_COLUMNS}
                 row["reference_voxels"], row["prediction_voxels"] = row["tp"] + row["fn"], row["tp"] + row["fp"]
                 row |= spacing | {column: values.get(column, math.nan) for column in WORST_POINT_COLUMNS}
+                row |= {"unsplit": record.unsplit} if self.unsplit else {}
                 rows.append(row | {key: value for key, value in record.groups.items() if key not in row})
         return rows
 

@@ -123,6 +123,8 @@ def _statistics(results: Results) -> dict[str, Any]:
         "failures": results.failures,
         "counts": results.counts,
         "means": results.means,
+        "score_factors": results.score_factors,
+        "unsplit": results.unsplit,
         "notes": {record.name: record.notes for record in results.records if record.notes},
         "summary": results.summary_rows(),
         "branch_summary": results.branch_summary_rows(),

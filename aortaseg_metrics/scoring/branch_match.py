@@ -76,11 +76,16 @@ class MatchedBranch:
         joined = bool(found) and self.severed.count <= (1 - _JOINED_SHARE) * found.count
         return self.detected and (joined or not self.reference.attached)
 
-    @lazy
-    def joined_pair(self) -> Pair:
-        """`pair` without what is severed."""
-        pair = self.pair
-        return Pair(pair.prediction - self.severed, pair.reference, pair.scene) if self.severed else pair
+    @property
+    def covered_shares(self) -> tuple[float, float]:
+        """The share of the branch within one voxel of what was found, and of the part of that which joins the trunk."""
+        branch, reach = self.reference, self.reach
+        found = reach.inside if self.pair.prediction is reach.inside else reach.inside & self.pair.prediction
+        covered = joined = branch.mask & found.dilated()
+        if loose := found - reach.joined:
+            # What the reference itself does not join to the trunk need only be found.
+            joined = covered - (branch.attached - (found - loose).dilated())
+        return covered.count / branch.mask.count, joined.count / branch.mask.count
 
 
 class BranchMatch:
@@ -132,7 +137,7 @@ class BranchMatch:
     def _row(self, name: str, matched: MatchedBranch) -> dict[str, Any]:
         branch, pair, detected = matched.reference, matched.pair, matched.detected
         in_mm = pair.grid.array_spacing is not None
-        length_mm = float(branch.centreline.lengths_mm.sum()) if in_mm else math.nan
+        length_mm = branch.length_mm if in_mm else math.nan
         on_centreline = share_inside(branch.centreline, pair.prediction)
         lost_share = (
             _lost_share(branch, pair.prediction if self.by_label else self.foreground) if on_centreline < 1 else 0

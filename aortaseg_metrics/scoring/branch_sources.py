@@ -53,6 +53,11 @@ class ReferenceAnatomy:
 
         return references.get(("split", self.key), compute, size)
 
+    @property
+    def is_unsplit(self) -> bool:
+        """Whether branches were to be found in a mask that shows no trunk. Any that it has are then in no rate."""
+        return self.config.branch_source == "found" and any(self.structures.values()) and not self.split.trunk
+
     @lazy
     def segments(self) -> dict[str, Mask]:
         """The trunk's voxels in each segment that is in view."""

@@ -7,11 +7,12 @@ from ..engine.masks import Mask
 from .branch_match import BranchMatch
 from .branch_sources import ReferenceAnatomy
 from .case import Case, SoftRegion, structures_of
-from .combined_score import combined_score
+from .combined_score import ScoreFactors, score_factors
 from .diameters import DiameterMatch, match_diameters
 from .pair import Pair, Scene, SharedDistances, SoftOverlap
 from .parts import segment_pairs, trunk_and_branches
 from .reference_tree import reference_tree_of
+from .trunk_match import reference_trunk_of
 
 
 class MeasuredCase:
@@ -81,9 +82,11 @@ class MeasuredCase:
         return segment_pairs(trunk, self.anatomy.segments) if trunk else {}
 
     @lazy
-    def score(self) -> float:
-        """From 0 to 1, or NaN where both masks are empty."""
-        return combined_score(self.pairs, self.branches, self.config, diverged=self.case.diverged)
+    def score_factors(self) -> ScoreFactors:
+        """Their product is the score."""
+        trunk = reference_trunk_of(self.anatomy)
+        errors = trunk.errors_of(self.whole.prediction) if trunk else None
+        return score_factors(self.pairs, errors, self.branches, self.config, diverged=self.case.diverged)
 
     def _soft_overlaps(self) -> dict[str, SoftOverlap]:
         if self.case.soft is None or "soft_dice" not in self.config.metrics:

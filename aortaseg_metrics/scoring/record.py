@@ -28,6 +28,7 @@ class CaseRecord:
         branches: one row per branch of the reference.
         parts: the status of the trunk, the branches and each segment, where a metric scored it alone.
         unassigned_parts, unassigned_voxels: the pieces of the reference that are neither trunk nor branch.
+        unsplit: the split found no trunk in the reference, so the branch rates leave the case out.
         methods: the versions of the score's formula and of the split that made these values.
         extra_labels: named branches that only the prediction has.
         distances: by structure, where cases are pooled: values and weights of each direction.
@@ -46,6 +47,7 @@ class CaseRecord:
     parts: dict[str, str] = field(default_factory=dict)
     unassigned_parts: int = 0
     unassigned_voxels: int = 0
+    unsplit: bool = False
     methods: dict[str, int] = field(default_factory=dict)
     extra_labels: list[str] = field(default_factory=list)
     distances: dict[str, list[list[float]]] = field(default_factory=dict)

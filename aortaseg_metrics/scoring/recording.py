@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..anatomy.split import METHOD_VERSION
 from ..config import EvalConfig, Label
-from ..config.catalogue import DICE, metric_named
+from ..config.catalogue import DICE, SCORE_FACTORS, metric_named
 from ..config.metric_types import (
     BranchMetric,
     CaseMetric,
@@ -52,6 +52,7 @@ class _Chosen(NamedTuple):
 @functools.lru_cache(maxsize=128)
 def _chosen(names: tuple[str, ...]) -> _Chosen:
     metrics = [metric_named(name) for name in names]
+    metrics += [factor for factor in SCORE_FACTORS if "score" in names and factor not in metrics]
     return _Chosen(
         [metric for metric in metrics if isinstance(metric, StructureMetric)],
         [metric for metric in metrics if isinstance(metric, CaseMetric)],
@@ -98,6 +99,7 @@ def score_case(
             record.branches, record.extra_labels = measured.branches.rows, measured.branches.extra_labels
             unassigned = measured.branches.reference.unassigned
             record.unassigned_parts, record.unassigned_voxels = components(unassigned).count, unassigned.count
+            record.unsplit = measured.anatomy.is_unsplit
             parts = {metric.part for metric in of_case if isinstance(metric, BranchMetric) and metric.part}
             record.parts = {part: pair.status for part in sorted(parts) if (pair := measured.part(part))}
         return record

@@ -65,6 +65,10 @@ class Branch:
     attached: Mask
     loose_pieces: int = 0
 
+    @property
+    def length_mm(self) -> float:
+        return float(self.centreline.lengths_mm.sum())
+
 
 @dataclass(frozen=True)
 class ReferenceTree:

@@ -14,7 +14,7 @@ from ..config.metric_types import ratio
 from ..errors import InputError
 from ..inputs.batches import names_apart, samples_of
 from ..results import Results
-from ..results.checks import refuse_other_numbering, refuse_unknown_labels
+from ..results.checks import refuse_other_numbering, refuse_unknown_labels, warn_of_unsplit
 from ..results.means import counted
 from ..scoring import score_case
 from ..scoring.case import Case, Masks
@@ -136,6 +136,7 @@ def checked_in_training(results: Results) -> Results:
     A model in training has its labels' numbering. An epoch that confuses two of them must not end the run.
     """
     refuse_unknown_labels(results.records, results.config)
+    warn_of_unsplit(results.records)
     try:
         refuse_other_numbering(results.records)
     except InputError as doubt:

@@ -15,6 +15,7 @@ from aortaseg_metrics.config import ConfigLike, config_for
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.paths import user_path
 from aortaseg_metrics.results import Results
+from aortaseg_metrics.results.checks import warn_of_unsplit
 from aortaseg_metrics.training.accumulator import checked_in_training
 
 from ..flat_values import FlatValues
@@ -178,7 +179,7 @@ class AortaMetricsCallback(Callback):
             if trainer.state.fn == "fit":
                 checked_in_training(results)
             else:
-                results.check_labels()
+                warn_of_unsplit(results.check_labels().records)
         self._passes, self._results = [], gathered
         stage = "test" if trainer.testing else "val"
         for index, results in enumerate(gathered):

@@ -9,6 +9,7 @@ from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from aortaseg_metrics.config import ConfigLike
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
+from aortaseg_metrics.results.checks import warn_of_unsplit
 
 from ..flat_values import FlatValues
 from ..selection.monitored import mean_and_cases
@@ -78,6 +79,7 @@ class _PeriodicValidation:
         perfect = self._volumes.score_references()
         perfect.check_labels()
         _check_monitor(options.monitor, perfect)
+        warn_of_unsplit(perfect.records)
         iterations = trainer.num_iterations_per_epoch + trainer.num_val_iterations_per_epoch
         epoch_patches = iterations * trainer.configuration_manager.batch_size
         self._every = options.interval(self._volumes.patches, epoch_patches)

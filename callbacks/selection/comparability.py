@@ -39,7 +39,7 @@ def changed_methods(key: str, before: Mapping[str, int], now: Mapping[str, int])
     """As `changed_settings`, for the versions of the score and of the split. A state of format 1 records none."""
     if not before:
         return ["they were scored by an earlier release"]
-    matters = {"score": key == "score", "split": isinstance(metric_of(key), CaseMetric)}
+    matters = {"score": key.startswith("score"), "split": isinstance(metric_of(key), CaseMetric)}
     return [
         f"the {name} had version {before.get(name)} and has {version}"
         for name, version in now.items()

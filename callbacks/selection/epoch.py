@@ -16,6 +16,7 @@ class Epoch:
         means: each metric's mean.
         path: the checkpoint of its weights, while one is kept.
         vessels: each named vessel's detection rate.
+        unsplit: the number of cases that the branch rates leave out.
         lost: its checkpoint is gone, so it can no longer be chosen.
         fingerprint: of the checkpoint's content, to tell it from a file that was put in its place.
         group: which validations it competes with, given as the number of cases in the first of them. It is 0 for
@@ -29,6 +30,7 @@ class Epoch:
     means: dict[str, float]
     path: str = ""
     vessels: dict[str, float] = field(default_factory=dict, repr=False)
+    unsplit: int = field(default=0, repr=False)
     lost: bool = field(default=False, repr=False)
     fingerprint: str = field(default="", repr=False)
     group: int | None = field(default=None, repr=False)

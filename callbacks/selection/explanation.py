@@ -4,13 +4,15 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 
-from aortaseg_metrics.wording import counted, number
+from aortaseg_metrics.config.catalogue import SCORE_FACTORS
+from aortaseg_metrics.report.tables.table import Table
+from aortaseg_metrics.wording import counted, heading, number
 
 from .comparability import lead_over
 from .epoch import Epoch
 from .monitored import metric_of
 
-_SHOWN = ("score", "dice", "hd95", "assd", "branch_detection_rate")
+_SHOWN = ("score", "dice", "hd95", "assd", "branch_detection_rate", "branch_connected_rate")
 _WIDTH = 100
 # The text goes to consoles and log files, whose encoding on Windows may lack these.
 _TO_ASCII = str.maketrans({"−": "-", "–": "-", "∞": "inf"})
@@ -34,11 +36,14 @@ def explanation(metric: str, choices: Mapping[str, Epoch], history: Sequence[Epo
         rows.setdefault(entry, f"{_title(key)} alone")
     sentences = [f"{' and '.join(keys)} would have chosen {name(entry)} too." for entry, keys in agreeing.items()]
     rows.setdefault(last, "Last epoch")
-    paired = [each for each in rows if each.by_case and chosen.by_case and each.references == chosen.references]
-    for entry in [each for each in paired if each is not chosen]:
+    for entry in [each for each in rows if each is not chosen]:
         roles = ["Dice's choice"] * (entry is choices.get("dice")) + ["the last"] * (entry is last)
-        if roles:
+        if roles and entry.by_case and chosen.by_case and entry.references == chosen.references:
             sentences.append(_lead(metric, chosen, entry, f"{name(entry)}, {' and '.join(roles)}"))
+        if roles and metric == "score":
+            sentences += _deciding_factor(chosen, entry, name(entry))
+    if chosen.unsplit:
+        sentences.append(f"The branch rates leave out {counted(chosen.unsplit, 'case')} whose reference was not split.")
     finders: dict[str, list[str]] = {}
     shared = [vessel for vessel in chosen.vessels if len(rows) > 1 and all(e.vessels.get(vessel) == 1 for e in rows)]
     sentences += [f"Found by each of these in every case: {', '.join(shared)}."] * bool(shared)
@@ -68,13 +73,18 @@ def _table(rows: Mapping[Epoch, str], choosers: Sequence[str]) -> list[str]:
     known = {key for entry in rows for key, value in entry.means.items() if not math.isnan(value)}
     columns = [key for key in dict.fromkeys([*choosers, *_SHOWN]) if key in known]
     with_steps = any(entry.step is not None for entry in rows)
-    labels = [_title(key) + (f" ({unit})" if (unit := metric_of(key).unit) else "") for key in columns]
-    cells = [["chosen by", "epoch", *["step"] * with_steps, *labels]]
-    for entry, title in rows.items():
-        values = [_number(entry.means.get(key, math.nan), key) for key in columns]
-        cells.append([title, str(entry.epoch), *[str(entry.step)] * with_steps, *values])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
+    header = ["chosen by", "epoch", *["step"] * with_steps, *map(_heading, columns)]
+    cells = [
+        [title, str(entry.epoch), *[str(entry.step)] * with_steps]
+        + [_number(entry.means.get(key, math.nan), key) for key in columns]
+        for entry, title in rows.items()
+    ]
+    return str(Table(header, cells)).splitlines()
+
+
+def _heading(key: str) -> str:
+    metric = metric_of(key)
+    return heading(key) if key == metric.name else _title(key) + (f" ({metric.unit})" if metric.unit else "")
 
 
 def _lead(metric: str, chosen: Epoch, other: Epoch, name: str) -> str:
@@ -86,6 +96,17 @@ def _lead(metric: str, chosen: Epoch, other: Epoch, name: str) -> str:
     verdict = "exceeds" if lead.exceeds_noise else "is within"
     size = f"{mean} {metric_of(metric).unit}".rstrip()
     return f"Its lead over {name}, {verdict} the noise between cases: {size} (95% interval {low} to {high}; {cases})."
+
+
+def _deciding_factor(chosen: Epoch, other: Epoch, name: str) -> list[str]:
+    """The factors multiply, so the one with the largest ratio between the two epochs has decided."""
+    pairs = {each: (chosen.means.get(each.name, 0), other.means.get(each.name, 1)) for each in SCORE_FACTORS}
+    ahead = {factor: own / max(others, 1e-9) for factor, (own, others) in pairs.items() if own > others}
+    if not ahead:
+        return []
+    factor = max(ahead, key=ahead.__getitem__)
+    own, others = (_number(value, factor.name) for value in pairs[factor])
+    return [f"Against {name}, the {factor.title.lower()} decided: {own} against {others}."]
 
 
 def _vessels(rates: Mapping[str, float]) -> str:

@@ -177,7 +177,7 @@ class CheckpointKeeper:
 def _refuse_undefined(selection: SelectionMonitor, config: EvalConfig) -> None:
     """A vessel, a segment or a diameter has no value if no reference has it. The first epoch would stay the best."""
     key, metric = selection.metric, metric_of(selection.metric)
-    of_a_part = key != "score" and (isinstance(metric, CaseMetric) or key not in config.columns)
+    of_a_part = not key.startswith("score") and (isinstance(metric, CaseMetric) or key not in config.columns)
     may_be_skipped = metric.penalised and config.empty_distance == "skip"
     if of_a_part and not may_be_skipped and all(math.isnan(entry.means[key]) for entry in selection.history):
         raise InputError(

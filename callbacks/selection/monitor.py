@@ -96,7 +96,8 @@ class SelectionMonitor:
         if isinstance(values, Results):
             mean, by_case = mean_and_cases(self.metric, values)
             order, entry.references = in_pairing_order(values.records)
-            entry.means, entry.vessels = self._floats(values.means | {self.metric: mean}), dict(values.vessel_rates)
+            entry.means = self._floats(values.means | values.score_factors | {self.metric: mean})
+            entry.vessels, entry.unsplit = dict(values.vessel_rates), len(values.unsplit)
             entry.by_case = [float(by_case[index]) for index in order]
             self._use(values.config, values.methods or METHODS)
         else:
@@ -258,7 +259,8 @@ class SelectionMonitor:
     def explain(self) -> str:
         """The chosen epoch beside the last, and beside those that Dice alone and HD95 alone would have chosen.
 
-        From `Results` it also says whether its lead exceeds the noise between cases, and which vessels each finds.
+        From `Results` it also says which factor of the score decided, whether the lead exceeds the noise between
+        cases, and which vessels each finds.
         """
         return explanation(self.metric, self._choices(), self.history, self.set_aside)
 

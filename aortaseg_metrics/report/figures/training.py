@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...config.catalogue import CATALOGUE
+from ...config.catalogue import CATALOGUE, SCORE_FACTORS
 from ...wording import heading
 from .charts import Chart
 from .style import BLUE, GREEN, LEGEND_ABOVE, ORANGE, style_chart
@@ -20,6 +20,7 @@ Validation = Mapping[str, Any]
 """An entry of `Results.run["history"]`: its `epoch`, `step`, `means`, and `vessels` with each one's detection rate."""
 
 _CURVES = ("score", "dice", "hd95", "assd", "branch_detection_rate", "branch_connected_rate")
+_FACTORS = tuple(factor.name for factor in SCORE_FACTORS)
 _TICKS_MM = (0, 1, 3, 10, 30, 100, 300, 1000)
 _MARKS = ((BLUE, "-"), (ORANGE, "--"), (GREEN, ":"))
 _MOST_COLUMNS = 20
@@ -101,10 +102,11 @@ def _axis_of(history: Sequence[Validation]) -> str:
 
 
 def _curve_names(history: Sequence[Validation], monitor: str) -> list[str]:
+    """The monitored value, the main metrics, and those of the score's factors that ever took from it."""
     names = dict.fromkeys([monitor, *_CURVES])
-    return [name for name in names if any(math.isfinite(_value(each, "means", name)) for each in history)][
-        : len(_CURVES)
-    ]
+    known = [name for name in names if any(math.isfinite(_value(each, "means", name)) for each in history)]
+    factors = [name for name in _FACTORS if any(_value(each, "means", name) < 1 for each in history)]
+    return list(dict.fromkeys([*known[: len(_CURVES)], *(factors if len(factors) > 1 else ())]))
 
 
 def _draw_curve(

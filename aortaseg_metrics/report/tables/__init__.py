@@ -11,7 +11,7 @@ from ...results import Results
 from ...results.means import macro_structures
 from ...scoring.record import CaseRecord
 from ...wording import NO_VALUE, counted, number
-from .lines import PENALTY_MARK, SPREADS, Line, Spread, line_of, penalty_sentence, table_of
+from .lines import PENALTY_MARK, SPREADS, Line, Spread, line_of, penalty_sentence, table_of, unsplit_sentence
 from .table import Table
 
 MACRO = "Macro mean"
@@ -213,7 +213,7 @@ def means_table(results: Results) -> Table:
             mean, penalised = (mean, penalised) if found == mean else (f"{mean}{PENALTY_MARK} ({found})", True)
         rows.append([column.label, mean, column.metric.definition])
     caption = f"{PENALTY_MARK} {penalty_sentence(results)} In brackets: over what both have." if penalised else ""
-    return Table(["Metric", "Mean", "Definition"], rows, caption)
+    return Table(["Metric", "Mean", "Definition"], rows, f"{caption} {unsplit_sentence(results)}".strip())
 
 
 def spacing_range(records: Sequence[CaseRecord]) -> str:

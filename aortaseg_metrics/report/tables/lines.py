@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ...config.catalogue import metric_named
-from ...config.metric_types import DistanceMetric
+from ...config.metric_types import BranchMetric, DistanceMetric
+from ...errors import format_some
 from ...results import Results
 from ...results.summary import FEWEST_FOR_INTERVAL, summarise
 from ...scoring.record import Row
-from ...wording import NO_VALUE, heading, number
+from ...wording import NO_VALUE, counted, heading, number
 from .table import Table
 
 Spread = Literal["std", "iqr", "ci"]
@@ -114,7 +115,18 @@ def table_of(
     sentences.append("Missed: empty in the prediction." + " Spurious: empty in the reference." * (len(tallies) > 1))
     if any(name in line.found for line in lines for name in metrics):
         sentences.append(f"{PENALTY_MARK} {penalty_sentence(results)} Found: over what both have.")
+    if results.unsplit and any(isinstance(metric_named(name), BranchMetric) for name in metrics):
+        sentences.append(unsplit_sentence(results))
     return Table(header, rows, " ".join(sentences))
+
+
+def unsplit_sentence(results: Results, *, named: bool = False) -> str:
+    """Say how many cases the branch rates leave out, or nothing. A table for a paper does not name them."""
+    if not results.unsplit:
+        return ""
+    cases = f"{len(results.unsplit)} of {counted(len(results.records), 'case')}"
+    names = f": {format_some(results.unsplit)}" if named else ""
+    return f"The branch rates leave out {cases}, whose reference could not be split{names}."
 
 
 def penalty_sentence(results: Results) -> str:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ...config.catalogue import metric_named
-from ...config.metric_types import CaseMetric
+from ...config.metric_types import BranchMetric, CaseMetric
 from ...results import Results
 from ...wording import counted, heading, number
 from . import are_alike, beside_rater, is_fold
@@ -19,6 +19,7 @@ class Tile(NamedTuple):
         found, missed: where `mean` holds a penalty, the mean without it and how many took it.
         folds: the mean ± standard deviation of the folds' means.
         raters: the model beside the second rater, on the cases that both have.
+        unsplit: for a metric of the branches, how many cases it leaves out.
     """
 
     title: str
@@ -31,6 +32,7 @@ class Tile(NamedTuple):
     missed: str
     folds: str
     raters: str
+    unsplit: str
 
 
 def tiles_of(shown: Results) -> list[Tile]:
@@ -38,6 +40,7 @@ def tiles_of(shown: Results) -> list[Tile]:
     overall, sides = line_of(shown), beside_rater(shown)
     rated = [line_of(side) for side in sides] if sides and are_alike(*sides) else []
     folds = next((shown.group_spread(by) for by in shown.group_names if is_fold(by)), {})
+    unsplit = f"without {counted(len(shown.unsplit), 'unsplit case')}" if shown.unsplit else ""
     tiles = []
     for name in shown.config.metrics:
         summary, metric = overall.summaries[name], metric_named(name)
@@ -68,6 +71,7 @@ def tiles_of(shown: Results) -> list[Tile]:
                 missed=missed,
                 folds=across,
                 raters=raters,
+                unsplit=unsplit if isinstance(metric, BranchMetric) else "",
             )
         )
     return tiles

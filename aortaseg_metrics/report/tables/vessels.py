@@ -4,6 +4,7 @@ from ...diagnosis.vessel_states import FAULTS, FOUND, states_by_vessel
 from ...results import Results
 from ...scoring.record import CaseRecord
 from ...wording import counted, number, vessel_words
+from .lines import unsplit_sentence
 from .table import Table
 
 
@@ -35,7 +36,11 @@ def vessel_table(results: Results) -> Table | None:
     ]
     caption = "Each named vessel, in the cases whose reference has it. Cut off: detected, but not joined to the trunk."
     caption += " Lost further on: joined, but not followed to its end." * measured
-    return Table(["Vessel", "Detection rate", *map(str.capitalize, faults)], rows, caption)
+    return Table(
+        ["Vessel", "Detection rate", *map(str.capitalize, faults)],
+        rows,
+        f"{caption} {unsplit_sentence(results)}".strip(),
+    )
 
 
 def unassigned_words(record: CaseRecord) -> str:
