@@ -1,4 +1,4 @@
-"""Voxels as a graph: neighbours, shortest paths and connected pieces."""
+"""Graph and line geometry that both tracers use: a voxel graph, shortest paths, arc lengths and re-rooting."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Paths:
     order: Indices
 
     def summed(self, values: Floats) -> Floats:
-        """For each node, the sum of `values` along its path; -inf where there is none."""
+        """Sum `values` along the path to each node. A node that was not reached gets -inf."""
         sums = np.full(len(values), -np.inf)
         _sum_along_paths(self.order, self.parents, values, sums)
         return sums
@@ -45,7 +45,7 @@ class Graph:
 
     @classmethod
     def of(cls, cells: Indices, cell_mm: Floats, points: Floats | None = None) -> Graph:
-        """The graph of `cells`, which are in C order."""
+        """Build the graph of `cells`, (n, 3) indices in C order."""
         sizes = [int(cells[:, axis].max(initial=0)) + 3 for axis in range(3)]
         strides = np.array([sizes[1] * sizes[2], sizes[2], 1], dtype=np.int64)
         keys = cells[:, 0] * strides[0] + cells[:, 1] * strides[1] + cells[:, 2]
@@ -57,20 +57,20 @@ class Graph:
         return len(self.points)
 
     def part(self, nodes: NDArray[np.intp]) -> Graph:
-        """The graph of some of the nodes."""
+        """Return the subgraph of `nodes`."""
         places = np.full(len(self) + 1, -1, dtype=np.int32)
         places[nodes] = np.arange(len(nodes))
         return Graph(self.points[nodes], places[self.neighbours[nodes]], self.moves_mm)
 
     def paths_from(self, sources: NDArray[np.integer], weights: Floats, *, limits: Floats | None = None) -> Paths:
-        """The cheapest paths from `sources`, where a step costs the mean weight of its ends per mm.
+        """Find the cheapest paths from `sources` (Dijkstra). A step costs its length × the mean weight of its ends.
 
-        The path to a node passes no node whose weight is above the first one's limit.
+        The path to a node may pass only nodes whose weight is within that node's entry in `limits`.
         """
         return self._search(sources, weights, np.full(len(self), np.inf) if limits is None else limits, summed=True)
 
     def bottlenecks(self, sources: NDArray[np.integer], weights: Floats) -> Floats:
-        """For each node, the highest weight that a path from `sources` cannot avoid."""
+        """Return, for each node, the highest weight that every path from `sources` must pass (minimax paths)."""
         return self._search(sources, weights, np.full(len(self), np.inf), summed=False).costs
 
     def _search(self, sources: NDArray[np.integer], weights: Floats, limits: Floats, *, summed: bool) -> Paths:
@@ -89,7 +89,7 @@ class Graph:
 
 
 def pieces_of(cells: NDArray[np.integer], shape: Shape) -> Indices:
-    """The connected piece of each of `cells`, which are in C order, counted from 0."""
+    """Label the connected component of each of `cells`, from 0. The cells are in C order."""
     return components(Mask.from_voxels(cells, shape)).voxel_labels()
 
 
@@ -99,15 +99,20 @@ def norms(vectors: Floats) -> Floats:
     return lengths
 
 
-def units(vectors: Floats) -> Floats:
-    """Scaled to length 1 along the last axis. A zero vector stays zero."""
+def unit_vectors(vectors: Floats) -> Floats:
+    """Scale vectors to length 1 along the last axis. A zero vector stays zero."""
     scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
     return scaled
 
 
-def arc_lengths_of(points: Floats) -> Floats:
+def arc_lengths(points: Floats) -> Floats:
     """The distance along a line of points, from the first to each."""
     return np.concatenate(([0.0], np.cumsum(norms(np.diff(points, axis=0)))))
+
+
+def points_at(distances: Floats, along: Floats, points: Floats) -> Floats:
+    """Interpolate a line at some `distances` from its start. `along` holds the arc lengths of its `points`."""
+    return np.stack([np.interp(distances, along, column) for column in points.T], axis=-1)
 
 
 def best_of_each(groups: NDArray[np.integer], scores: Floats) -> Indices:
@@ -116,6 +121,17 @@ def best_of_each(groups: NDArray[np.integer], scores: Floats) -> Indices:
     np.maximum.at(best, groups, scores)
     winners = np.flatnonzero(scores == best[groups])
     return winners[np.unique(groups[winners], return_index=True)[1]].astype(np.int32)
+
+
+@kernel
+def reroot(parents: NDArray[np.integer], nodes: NDArray[np.integer], parent: int) -> None:
+    """Make each of `nodes` the root of its tree, in place, and attach it to `parent`, which is -1 for none."""
+    for first in nodes:
+        previous, node = parent, first
+        while node >= 0:
+            following = parents[node]
+            parents[node] = previous
+            previous, node = node, following
 
 
 @kernel
@@ -128,17 +144,18 @@ def distance_between(points: Floats, one: int, other: int) -> float:
 
 @kernel
 def spread_cover(
-    neighbours: Indices, points: Floats, cover: Floats, chain: Indices, turn: int, slack: Floats, work: Indices
+    neighbours: Indices, points: Floats, cover: Floats, chain: Indices, path_number: int, slack: Floats, work: Indices
 ) -> None:
-    """Give each node within `cover` of a node of `chain` to the one that covers it with the most to spare.
+    """Mark the nodes that a new path covers, which is TEASAR's invalidation step.
 
-    `slack` holds what is to spare, and is negative where nothing covers a node. The rows of `work` are a queue, each
-    node's source, and the last `turn` in which it was reached.
+    A node of `chain` covers the nodes within its `cover` distance. `slack` holds each node's largest margin inside such
+    a ball, and is negative where none covers it. The rows of `work` are a queue, the node that covers each node, and
+    the number of the last path that reached it.
     """
     queue, sources, visits = work[0], work[1], work[2]
     for place in range(len(chain)):
         queue[place] = sources[chain[place]] = chain[place]
-        visits[chain[place]] = turn
+        visits[chain[place]] = path_number
         slack[chain[place]] = cover[chain[place]]
     head, tail = 0, len(chain)
     while head < tail:
@@ -151,8 +168,8 @@ def spread_cover(
             # With thick slices, the first source to arrive is seldom the nearest.
             if spare >= 0 and spare > slack[other]:
                 slack[other], sources[other] = spare, source
-                if visits[other] != turn:
-                    visits[other], queue[tail] = turn, other
+                if visits[other] != path_number:
+                    visits[other], queue[tail] = path_number, other
                     tail += 1
         head += 1
 
@@ -187,6 +204,7 @@ def _dijkstra(
     places: Indices,
     size: int,
 ) -> int:
+    """Run Dijkstra's algorithm on a binary heap of `size` sources, and return how many nodes it reached."""
     reached = 0
     while size > 0:
         node = heap[0]

@@ -1,4 +1,7 @@
-"""What the split needs from a voxel grid: a standard pose, depths, closing, blocks and balls."""
+"""Voxel geometry for the split: a canonical pose, depths, closing, downsampling by blocks, and distances to balls.
+
+A voxel's depth is its distance to the background. A ball is a centreline point with its radius.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,10 @@ Integers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Pose:
-    """A crop, flips and an axis order chosen by the mask alone, so that how it was stored cannot break a tie."""
+    """A crop, flips and an axis permutation that the mask alone decides.
+
+    The split works in this pose, so that ties break the same way however the mask was stored.
+    """
 
     image_shape: Shape
     corner: Integers
@@ -54,14 +60,14 @@ class Pose:
         return mask.transposed(np.argsort(self.axes).tolist()).flipped(self.flips).moved(self.corner, self.image_shape)
 
     def undo_voxels(self, voxels: Floats) -> Floats:
-        """As `undo`, for (n, 3) indices."""
+        """Map (n, 3) indices back to the image, as `undo` maps a mask."""
         voxels = voxels[:, np.argsort(self.axes)]
         moved: Floats = np.where(np.isin(range(3), self.flips), np.array(self.box_shape) - 1 - voxels, voxels)
         return moved + self.corner
 
 
 def closed(mask: Mask, steps: Integers) -> Mask:
-    """`mask` with every gap filled that a box of `steps` voxels each way does not fit into."""
+    """Close `mask` morphologically with a box that reaches `steps` voxels each way."""
     grown = mask.moved(steps + 1, permuted((mask.shape + 2 * steps + 2).tolist(), range(3))).dilated(steps.tolist())
     for axis in range(3):
         for _ in range(steps[axis]):
@@ -70,12 +76,12 @@ def closed(mask: Mask, steps: Integers) -> Mask:
 
 
 def depths_in(mask: Mask, part: Mask, spacing: Spacing) -> Floats:
-    """The distance from each voxel of `part` to the background of `mask`. A vessel goes on past the image's edge."""
+    """Return the distance from each voxel of `part` to the background of `mask`. The image's edge is no wall."""
     return nearest_distances(part, mask.dilated() - mask, spacing)
 
 
 def lattice_depths(mask: Mask, part: Mask, spacing: Spacing) -> Floats:
-    """As `depths_in`, but quicker for a `part` that lies deep, in few planes and rows."""
+    """Return the same as `depths_in`, faster for a `part` that lies deep and in few planes and rows."""
     walls = (mask.dilated() - mask).runs()
     if not part or not len(walls):
         return np.full(part.count, np.inf)
@@ -97,7 +103,7 @@ def ranks(voxels: Indices, shape: Shape) -> NDArray[np.intp]:
 
 
 def block_for(count: int, voxel_mm: Floats, most: int) -> Integers:
-    """The smallest block of voxels, as near a cube as can be, of which `most` hold `count` voxels."""
+    """Return the smallest, most nearly cubic block size that fits `count` voxels into `most` blocks."""
     block = np.ones(3, dtype=np.int64)
     while block.prod() * most < count:
         block[np.argmin((block + 0.5) * voxel_mm)] += 1
@@ -112,7 +118,10 @@ def sampled(mask: Mask, block: Integers) -> Mask:
 
 
 def pooled(mask: Mask, voxel_mm: Floats, most: int) -> tuple[Integers, Indices]:
-    """A block size, and in C order of the blocks the voxel nearest to the centre of each. There are `most` at most."""
+    """Downsample `mask` to at most `most` blocks.
+
+    Returns the block size, and the mask's voxel nearest to the centre of each block, in C order of the blocks.
+    """
     block = block_for(mask.count, voxel_mm, most // 2)
     if block.prod() == 1:
         return block, mask.voxels()
@@ -124,7 +133,7 @@ def pooled(mask: Mask, voxel_mm: Floats, most: int) -> tuple[Integers, Indices]:
 
 
 def _pool_layers(mask: Mask, block: Integers, voxels: Indices) -> int:
-    """Fill `voxels` and count them, or stop one past their end. The runs of noise are decoded a slab at a time."""
+    """Fill `voxels` and return their count, which exceeds their room if they do not fit. Slabs bound the memory."""
     table = np.full((*(-(-np.array(mask.shape[1:]) // block[1:])), 4), -1, dtype=np.int32)
     planes, count = int(-(-mask.shape[0] // (len(mask.slabs()) * block[0])) * block[0]), 0
     for start in range(0, mask.shape[0], planes):
@@ -148,7 +157,7 @@ def inside_balls(mask: Mask, voxel_mm: Floats, centres_mm: Floats, radii_mm: Flo
 
 
 def nearest_balls(points: Floats, centres: Floats, radii: Floats) -> tuple[Indices, Floats]:
-    """For each point, the ball whose surface is nearest, and how far outside that surface it lies."""
+    """Return, for each point, the ball whose surface is nearest, and its height: the signed distance outside it."""
     balls, heights = np.zeros(len(points), dtype=np.int32), np.full(len(points), np.inf)
     _lower_heights(np.ascontiguousarray(points.T), np.ascontiguousarray(centres), radii.copy(), balls, heights)
     return balls, heights

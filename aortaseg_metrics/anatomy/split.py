@@ -16,12 +16,13 @@ from ..engine.nearest import nearest_distances
 from .branches.segments import segments_along
 from .branches.territories import Territories, territories_of
 from .branches.trunk import Trunk
-from .graph import Floats, arc_lengths_of, units
+from .graph import Floats, arc_lengths, unit_vectors
 from .naming.plausibility import MOST_ARMS
 from .naming.routes import Reading, best_reading
 from .pose import Pose
-from .skeleton.bridges import bridged
+from .skeleton.bridges import bridge_gaps, main_root
 from .skeleton.lumen import Lumen
+from .skeleton.reconnection import separate_touching_vessels
 from .skeleton.rooted import Skeleton
 from .skeleton.teasar import trace_skeleton
 from .tree import Course, Tree, segment_masks
@@ -65,7 +66,9 @@ def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
     skeleton = trace_skeleton(lumen)
     if skeleton is None:
         return nothing
-    skeleton, main = bridged(skeleton, lumen)
+    main = main_root(skeleton)
+    skeleton = separate_touching_vessels(skeleton, main, lumen)
+    skeleton = bridge_gaps(skeleton, main, lumen)
     heights = None if known is None else _heights(skeleton, lumen, known | (lumen.mask - posed))
     reading = best_reading(skeleton, main, *_orientation(grid, pose), heights)
     if reading is None or len(reading.division.arms) > MOST_ARMS:
@@ -104,7 +107,7 @@ def _orientation(grid: Grid, pose: Pose) -> tuple[Floats, float]:
         return np.eye(3), 0.0
     corners = np.array([grid.world_mm(voxel) for voxel in pose.undo_voxels(np.eye(4, 3))])
     is_made_up = np.count_nonzero(grid.affine[:3]) == np.count_nonzero(grid.affine[:3].diagonal())
-    return units(corners[:3] - corners[3]).T, _TRUST_WITHOUT_ORIGIN if is_made_up else _TRUST
+    return unit_vectors(corners[:3] - corners[3]).T, _TRUST_WITHOUT_ORIGIN if is_made_up else _TRUST
 
 
 def _heights(skeleton: Skeleton, lumen: Lumen, wall: Mask) -> Floats:
@@ -118,7 +121,7 @@ def _course(reading: Reading, parts: Territories, pose: Pose, lumen: Lumen) -> t
     """The course from the root down, and the arm of each branch in that order."""
     trunk, arms, way = reading.division.trunk, reading.division.arms, -1 if reading.is_reversed else 1
     points, radii = trunk.points[::way], trunk.tree.radii[trunk.path[::way]]
-    along = arc_lengths_of(points)
+    along = arc_lengths(points)
     places = np.linspace(0, along[-1], round(along[-1]) + 1)
     # A bridge between two pieces of the trunk has no points.
     is_bridge = np.append(np.diff(along) > radii[:-1] + radii[1:] + lumen.cell_mm, False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine.grid import Grid
 from ..engine.masks import Mask
-from .graph import Floats, units
+from .graph import Floats, unit_vectors
 from .pose import nearest_balls, pooled
 
 # Voxels find their place on the course in this many blocks at most. Its direction is taken over this many points.
@@ -67,7 +67,9 @@ def segment_masks(tree: Tree, grid: Grid) -> dict[str, Mask]:
     reach = int(np.linalg.norm(block * voxel_mm)) + _TANGENT_POINTS
     for limit in limits:
         near = np.flatnonzero((places >= limit - reach) & (places <= limit + reach))
-        tangent = units(points[min(limit + _TANGENT_POINTS, count - 1)] - points[max(limit - _TANGENT_POINTS, 0)])
+        tangent = unit_vectors(
+            points[min(limit + _TANGENT_POINTS, count - 1)] - points[max(limit - _TANGENT_POINTS, 0)]
+        )
         is_past = (voxels[near] * voxel_mm - points[limit]) @ tangent >= -1e-6
         places[near] = np.where(is_past, np.maximum(places[near], limit), np.minimum(places[near], limit - 1))
     parts = course.segments.items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..anatomy.diameters.ostia import FARTHEST_MM, Origin
-from ..anatomy.skeleton.tracing import share_inside
+from ..anatomy.skeleton.centreline import share_inside
 from ..anatomy.split import split_tree
 from ..config.catalogue import ASSD, DICE, HD95, IOU
 from ..config.metric_types import Ratio, as_ratio, mean_of

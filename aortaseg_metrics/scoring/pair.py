@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..anatomy.skeleton.tracing import centreline_of, reference_centreline, share_inside
+from ..anatomy.skeleton.centreline import centreline_of, reference_centreline, share_inside
 from ..config import EvalConfig
 from ..engine.cells import widened
 from ..engine.components import Components, components

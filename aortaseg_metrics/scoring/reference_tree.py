@@ -8,8 +8,7 @@ import numpy as np
 
 from ..anatomy.cache import references
 from ..anatomy.diameters.ostia import BranchGauge
-from ..anatomy.skeleton.centreline import Centreline
-from ..anatomy.skeleton.tracing import centreline_bytes, centreline_of
+from ..anatomy.skeleton.centreline import Centreline, centreline_bytes, centreline_of
 from ..anatomy.tree import Tree
 from ..engine.components import components
 from ..engine.grid import Grid

@@ -401,7 +401,7 @@ def test_a_centreline_has_one_tree_per_piece_rooted_at_the_start():
 
 @pytest.mark.parametrize("share", [0.0, 0.2, 1.0])
 def test_noise_and_floods_are_traced_through_a_bounded_number_of_points(share, monkeypatch):
-    monkeypatch.setattr("aortaseg_metrics.anatomy.skeleton.centreline._MOST_NODES", 2000)
+    monkeypatch.setattr("aortaseg_metrics.anatomy.skeleton.centreline._MAX_NODES", 2000)
     array = np.random.default_rng(0).random((50, 60, 70)) < share
     centreline = trace_centreline(as_mask(array), MM)
     assert (0 < len(centreline.voxels) <= 2000) == (share > 0)

@@ -54,7 +54,7 @@ class Arm:
 def arms_from(trunk: Trunk, first: int, gap: float) -> list[Arm]:
     """The vessels in what lies beyond a node outside the wall, on a piece that starts `gap` mm short of it."""
     tree, stem, radius = trunk.tree, trunk.tree.onward(first), _radius_of(trunk, first)
-    if tree.calibres[first] > FUNNEL_RADII * radius and not trunk.gap_at(first):
+    if tree.area_radii[first] > FUNNEL_RADII * radius and not trunk.gap_at(first):
         # This is still the trunk, which is oval here or goes on past the end of its course.
         children = first + np.flatnonzero(tree.parents[first : tree.stops[first]] == first)
         return [arm for child in children.tolist() for arm in arms_from(trunk, child, max(gap, trunk.gap_at(child)))]
@@ -85,8 +85,8 @@ def _radius_of(trunk: Trunk, first: int) -> float:
     near = slice(first, tree.node_after(first, _CALIBRE_MM * trunk.scale) + 1)
     # At a cut end the path runs out to the rim, where no radius is the vessel's.
     count = np.count_nonzero(2 * (tree.radii[near] - tree.radii[tip]) < tree.along[tip] - tree.along[near])
-    calibres = np.sort(tree.calibres[near][: max(count, 1)])
-    return float(calibres[len(calibres) // 5 : len(calibres) * 7 // 10 + 1].mean())
+    area_radii = np.sort(tree.area_radii[near][: max(count, 1)])
+    return float(area_radii[len(area_radii) // 5 : len(area_radii) * 7 // 10 + 1].mean())
 
 
 def _stands_on_wall(trunk: Trunk, stem: slice, fork: int, gap: float) -> bool:

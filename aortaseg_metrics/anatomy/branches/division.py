@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..graph import Flags, Floats, arc_lengths_of
+from ..graph import Flags, Floats, arc_lengths
 from ..pose import nearest_balls
-from ..skeleton.rooted import AORTA_RADIUS_MM, Nodes, Rooted
+from ..skeleton.rooted import AORTA_RADIUS_MM, Nodes, RootedTree
 from .arms import FUNNEL_RADII, Arm, arms_from
 from .joining import joined
 from .trunk import Trunk
@@ -62,10 +62,10 @@ class Division:
         for node, index in sorted(starts):
             owners[node : tree.stops[node]] = index
         # A short twig may be the side of an oval vessel, and have grown from the one beside it.
-        twigs = tree.lesser_children()
+        twigs = tree.side_children()
         lengths = tree.along[tree.tips[twigs]] - tree.along[tree.parents[twigs]]
         twigs = twigs[(owners[tree.parents[twigs]] >= 0) & (lengths <= _TWIG_RADII * tree.radii[tree.parents[twigs]])]
-        in_twig = tree.beyond_any(twigs[~tree.leads_to(np.isin(np.arange(len(owners)), tips))[twigs]])
+        in_twig = tree.in_subtrees(twigs[~tree.leads_to(np.isin(np.arange(len(owners)), tips))[twigs]])
         stems = np.flatnonzero((owners >= 0) & ~in_twig)
         nearest, heights = nearest_balls(tree.points[in_twig], tree.points[stems], tree.radii[stems])
         owners[in_twig] = np.where(heights <= tree.radii[in_twig], owners[stems[nearest]], owners[in_twig])
@@ -79,12 +79,12 @@ def running_quantile(along: Floats, radii: Floats, start: float, stop: float, qu
     return deciles[:, round(10 * quantile)]
 
 
-def division_along(tree: Rooted, path: Nodes, heights: Floats | None = None) -> Division:
+def division_along(tree: RootedTree, path: Nodes, heights: Floats | None = None) -> Division:
     """Take `path` for the trunk. The `heights` of the nodes above the wall are given where the trunk is known."""
     points, radii = tree.points[path], tree.radii[path]
-    along = arc_lengths_of(points)
+    along = arc_lengths(points)
     calibre = min(float(np.median(radii)), AORTA_RADIUS_MM)
-    gauges = running_quantile(along, radii, -_GAUGE_RADII * calibre, _GAUGE_RADII * calibre, 0.4)
+    smoothed_radii = running_quantile(along, radii, -_GAUGE_RADII * calibre, _GAUGE_RADII * calibre, 0.4)
 
     on_path = np.zeros(len(tree.radii), dtype=np.bool_)
     on_path[path] = True
@@ -98,14 +98,14 @@ def division_along(tree: Rooted, path: Nodes, heights: Floats | None = None) -> 
         heights[aside] = np.minimum(above[aside], to_more)
 
     scale = min(max(calibre / _ADULT_CALIBRE_MM, along[-1] / _ADULT_LENGTH_MM), 1.0)
-    trunk = Trunk(tree, path, along, gauges, scale, places, heights)
-    outside = tree.beyond_any(np.flatnonzero((heights > 0) & ~on_path))
+    trunk = Trunk(tree, path, along, smoothed_radii, scale, places, heights)
+    outside = tree.in_subtrees(np.flatnonzero((heights > 0) & ~on_path))
     firsts = np.flatnonzero(outside & ~outside[tree.parents]).tolist()
     arms = joined(trunk, [arm for first in firsts for arm in arms_from(trunk, first, trunk.gap_at(first))])
     return Division(trunk, np.flatnonzero(is_wall), arms)
 
 
-def _false_lumens(tree: Rooted, heights: Floats, along: Floats, on_path: Flags) -> Flags:
+def _false_lumens(tree: RootedTree, heights: Floats, along: Floats, on_path: Flags) -> Flags:
     """Whatever is wide and runs against the trunk for long, with the ways that lead to it."""
     is_against = ~on_path & (tree.radii >= _THINNEST_LUMEN_MM / 2) & (heights - tree.radii <= _THICKEST_FLAP_MM)
     nodes, firsts = np.flatnonzero(is_against), np.flatnonzero(~on_path & on_path[tree.parents])

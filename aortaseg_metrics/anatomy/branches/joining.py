@@ -10,7 +10,7 @@ import numpy as np
 
 from ..pose import nearest_balls
 from ..skeleton.lumen import FLAP_MM
-from ..skeleton.rooted import Rooted
+from ..skeleton.rooted import RootedTree
 from .arms import Arm
 from .stubs import FLAT_SHARE, LEAST_REACH_MM
 from .trunk import Trunk
@@ -39,11 +39,11 @@ def joined(trunk: Trunk, arms: list[Arm]) -> list[Arm]:
     ]
 
 
-def _start_of(tree: Rooted, arm: Arm) -> slice:
+def _start_of(tree: RootedTree, arm: Arm) -> slice:
     return slice(arm.first, tree.node_after(arm.first, _START_RADII * arm.radius) + 1)
 
 
-def _are_one(tree: Rooted, arm: Arm, part: Arm) -> bool:
+def _are_one(tree: RootedTree, arm: Arm, part: Arm) -> bool:
     """Whether the lesser arm runs in the other's oval lumen, behind its flap, or along its edge and no further."""
     if math.dist(tree.points[arm.first], tree.points[part.first]) > 2 * (arm.radius + part.radius):
         return False

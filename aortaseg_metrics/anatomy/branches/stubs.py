@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..graph import norms, units
+from ..graph import norms, unit_vectors
 from ..skeleton.rooted import RADIUS_ERROR_MM
 from .trunk import Trunk
 
@@ -42,14 +42,16 @@ def doubt_about(trunk: Trunk, stem: slice, radius: float) -> float:
         return np.inf
     odds = _STUB_ODDS + _ODDS_PER_MM * adult_reach + _TUBE_ODDS * (tree.is_tube[stem].mean() - _waist(trunk, stem))
     if trunk.is_at_end(stem.start):
-        inwards = np.copysign(2 * trunk.gauges[place], trunk.along[-1] / 2 - trunk.along[place])
+        inwards = np.copysign(2 * trunk.smoothed_radii[place], trunk.along[-1] / 2 - trunk.along[place])
         inner = trunk.path[np.abs(trunk.along - trunk.along[place] - inwards).argmin()]
-        onward, own = units(tree.points[[trunk.path[place], stem.stop - 1]] - tree.points[[inner, trunk.path[place]]])
+        onward, own = unit_vectors(
+            tree.points[[trunk.path[place], stem.stop - 1]] - tree.points[[inner, trunk.path[place]]]
+        )
         odds += _RIM_ODDS + _HORN_ODDS * max(onward @ own, 0.0)
     # A sac on a neck is widest at its end.
     radius = max(radius, tree.radii[stem][-1])
     share = _SAC_SHARE if tree.is_tube[stem].mean() >= FLAT_SHARE else _FLAT_SAC_SHARE
-    is_sac = radius > share * trunk.gauges[place] and place < len(trunk.path) - 1
+    is_sac = radius > share * trunk.smoothed_radii[place] and place < len(trunk.path) - 1
     if reach < radius * (_SAC_REACH_RADII if is_sac else _LEAST_REACH_RADII):
         odds = min(odds, 0.0)
     return 0.0 if odds > 0 else float(_LEAST_DOUBT - odds)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..graph import Floats
-from ..skeleton.rooted import Nodes, Rooted
+from ..skeleton.rooted import Nodes, RootedTree
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class Trunk:
         heights: for every node of the tree, the distance outside the wall.
     """
 
-    tree: Rooted
+    tree: RootedTree
     path: Nodes
     along: Floats
-    gauges: Floats
+    smoothed_radii: Floats
     scale: float
     places: Nodes
     heights: Floats
@@ -39,4 +39,4 @@ class Trunk:
 
     def is_at_end(self, node: int) -> bool:
         place = self.places[node]
-        return bool(min(self.along[place], self.along[-1] - self.along[place]) <= self.gauges[place])
+        return bool(min(self.along[place], self.along[-1] - self.along[place]) <= self.smoothed_radii[place])

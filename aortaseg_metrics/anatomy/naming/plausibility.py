@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ..branches.arms import AIM_MM
 from ..branches.division import Division
 from ..branches.trunk import Trunk
-from ..graph import Flags, Floats, units
+from ..graph import Flags, Floats, unit_vectors
 from ..skeleton.rooted import Nodes
 from . import priors
 from .priors import ILIACS, PRIORS, Link
@@ -79,7 +79,7 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
     trunk, arms = division.trunk, division.arms[:MOST_ARMS]
     origins = np.array([arm.origin for arm in arms], dtype=np.intp)
     radii = np.array([arm.radius for arm in arms])
-    widths = radii / trunk.gauges[origins]
+    widths = radii / trunk.smoothed_radii[origins]
     nameless = np.square(np.maximum(widths - priors.NAMELESS_WIDTH, 0) / priors.NAMELESS_SPREAD) / 2
     doubts = np.array([arm.doubt for arm in arms])
     lengths = np.array([arm.length for arm in arms])
@@ -123,7 +123,7 @@ def readings_of(division: Division, score: float, to_ras: Floats, trust: float, 
             others = chosen[:, NAMES.index(link.other)]
             scores -= links.cost(link, picks, others, places[ways, picks], places[ways, others])
             if link.apart:
-                apart = np.einsum("rij,rj->ri", frames[poses % len(frames)], units(aims[picks] - aims[others]))
+                apart = np.einsum("rij,rj->ri", frames[poses % len(frames)], unit_vectors(aims[picks] - aims[others]))
                 scores -= _turn_cost(apart @ link.apart, priors.APART_DEGREES) * ((picks >= 0) & (others >= 0))
             if link is prior.links[0]:
                 scores -= prior.absence * links.is_lacking(picks, others, places[ways, others] + link.distance_mm)
@@ -176,12 +176,14 @@ def _gains(division: Division, frames: Floats, way: int, widths: Floats) -> Floa
     if not arms:
         return np.zeros((len(frames), len(NAMES), 0))
     origins = np.array([arm.origin for arm in arms])
-    places, reach = trunk.along[origins], 1.5 * trunk.gauges[origins]
-    flows = way * units(_points_at(trunk, places + reach) - _points_at(trunk, places - reach))
+    places, reach = trunk.along[origins], 1.5 * trunk.smoothed_radii[origins]
+    flows = way * unit_vectors(_points_at(trunk, places + reach) - _points_at(trunk, places - reach))
     lengths = np.array([arm.length for arm in arms]) / trunk.scale
 
     def cosines(expected: Floats, found: Floats) -> Floats:
-        products: Floats = np.einsum("nai,fai->fna", units(expected), units(found) @ frames.transpose(0, 2, 1))
+        products: Floats = np.einsum(
+            "nai,fai->fna", unit_vectors(expected), unit_vectors(found) @ frames.transpose(0, 2, 1)
+        )
         return products
 
     def column(field: str) -> Floats:
@@ -213,7 +215,7 @@ def _points_at(trunk: Trunk, places: Floats) -> Floats:
 
 def _shape_scores(trunk: Trunk, frames: Floats, way: int) -> Floats:
     """For each frame, how well the trunk's own course fits: it may rise to an arch, and then it descends."""
-    calibre, places = float(np.median(trunk.gauges)), np.linspace(0, trunk.along[-1], _COURSE_POINTS)[::way]
+    calibre, places = float(np.median(trunk.smoothed_radii)), np.linspace(0, trunk.along[-1], _COURSE_POINTS)[::way]
     points = _points_at(trunk, places) @ frames.transpose(0, 2, 1)
     rows, heights = np.arange(len(frames)), points[..., 2]
     tops = heights.argmax(axis=1)
@@ -223,13 +225,15 @@ def _shape_scores(trunk: Trunk, frames: Floats, way: int) -> Floats:
     is_before = np.arange(_COURSE_POINTS) < tops[:, None]
     limbs = [points[rows, np.where(limb, off_level, np.inf).argmin(axis=1)] for limb in (is_before, ~is_before)]
     arch = priors.ARCH_ODDS - _turn_cost(
-        units(limbs[1] - limbs[0]) @ units(np.array(priors.ARCH_DIRECTION)), priors.ARCH_DEGREES
+        unit_vectors(limbs[1] - limbs[0]) @ unit_vectors(np.array(priors.ARCH_DIRECTION)), priors.ARCH_DEGREES
     )
     scores = np.where(np.minimum(rises, falls) > calibre, arch, 0.0)
     scores -= misfit(np.maximum(rises / (priors.ASCENDING_MM * trunk.scale) - 1, 0) / priors.ASCENDING_SPREAD)
     # Only a trunk longer than an arch must end by descending.
     if trunk.along[-1] > priors.ASCENDING_MM * trunk.scale:
-        descent = units(points[:, -1] - points[:, -_COURSE_POINTS // 3]) @ units(np.array(priors.DESCENT_DIRECTION))
+        descent = unit_vectors(points[:, -1] - points[:, -_COURSE_POINTS // 3]) @ unit_vectors(
+            np.array(priors.DESCENT_DIRECTION)
+        )
         scores -= _turn_cost(descent, priors.FLOW_DEGREES)
     # The aorta narrows downstream.
     radii = np.interp(places, trunk.along, trunk.tree.radii[trunk.path])
@@ -242,8 +246,8 @@ def _side_scores(division: Division, frames: Floats, way: int) -> Floats:
     trunk, tree = division.trunk, division.trunk.tree
     end, length = trunk.along[::way][-1], min(trunk.along[-1], priors.LEAN_MM * trunk.scale)
     above, below = _points_at(trunk, np.array([end - way * length, end]))
-    scores = _side_evidence(frames[:, 0] @ units(above - below), priors.LEAN, priors.LEAN_SPREAD)
-    at_end = [arm for arm in division.arms if abs(trunk.along[arm.origin] - end) <= trunk.gauges[arm.origin]]
+    scores = _side_evidence(frames[:, 0] @ unit_vectors(above - below), priors.LEAN, priors.LEAN_SPREAD)
+    at_end = [arm for arm in division.arms if abs(trunk.along[arm.origin] - end) <= trunk.smoothed_radii[arm.origin]]
     iliacs = [arm.first for arm in at_end if arm.length >= priors.CROSSING_MM * trunk.scale]
     if len(iliacs) != len(ILIACS):
         return scores
@@ -254,7 +258,7 @@ def _side_scores(division: Division, frames: Floats, way: int) -> Floats:
     if sum(arm.length >= priors.GROIN_MM for arm in at_end) == len(ILIACS):
         groins = (tree.points[tree.tips[iliacs]] - below) @ frames.transpose(0, 2, 1)
         # Only ends that one slice has cut lie alike on both sides.
-        is_level = np.abs(units(groins[:, 0] - groins[:, 1])[:, 2]) <= _LEVEL_SINE
+        is_level = np.abs(unit_vectors(groins[:, 0] - groins[:, 1])[:, 2]) <= _LEVEL_SINE
         offsets = -groins[..., 0].mean(axis=1)
         scores += is_level * _side_evidence(offsets, priors.END_OFFSET_MM, priors.END_OFFSET_SPREAD_MM)
     return scores

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..branches.division import Division, division_along, running_quantile
-from ..graph import Floats, arc_lengths_of
-from ..skeleton.rooted import AORTA_RADIUS_MM, Nodes, Rooted, Skeleton, bulk_of
+from ..graph import Floats, arc_lengths
+from ..skeleton.rooted import AORTA_RADIUS_MM, Nodes, RootedTree, Skeleton, bulk_of
 from . import priors
 from .plausibility import NAMES, Readings, readings_of
 
@@ -54,8 +54,8 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
         trust: the log odds that the header is right, against any one other way to lie. At 0 nothing is named.
         heights: of the skeleton's nodes above the trunk, where that is known.
     """
-    tree = Rooted.of(skeleton, node)
-    tree = Rooted.of(skeleton, int(tree.numbers[tree.tips[0]]))
+    tree = RootedTree.of(skeleton, node)
+    tree = RootedTree.of(skeleton, int(tree.numbers[tree.tips[0]]))
     whole_bulk = max(float(tree.bulk[0]), 1e-9)
     samples = np.bincount(skeleton.owners[skeleton.owners >= 0], minlength=len(skeleton.radii))[tree.numbers]
     if heights is None and samples[tree.onward(0)].sum() < _LEAST_SPINE_SHARE * samples.sum():
@@ -66,7 +66,7 @@ def best_reading(skeleton: Skeleton, node: int, to_ras: Floats, trust: float, he
     anchors: list[int] = []
     while anchor not in anchors and len(anchors) < _MOST_ANCHORS:
         anchors.append(anchor)
-        tree = Rooted.of(skeleton, anchor)
+        tree = RootedTree.of(skeleton, anchor)
         above = None if heights is None else heights[tree.numbers]
         paths = [tree.path_to(end) for end in _ends(tree, above)]
         shapes = np.array([_shape_score(tree, path, whole_bulk) for path in paths])
@@ -103,7 +103,7 @@ def _sure_names(best: Readings, row: int, tried: list[Readings]) -> dict[int, st
     return {int(arm): NAMES[name] for arm, name, own in zip(arms, names, support, strict=True) if own >= _SURE * total}
 
 
-def _shape_score(tree: Rooted, path: Nodes, whole_bulk: float) -> float:
+def _shape_score(tree: RootedTree, path: Nodes, whole_bulk: float) -> float:
     """A trunk holds most of the tree's bulk, and does not narrow to a branch's width at either end."""
     shares = np.array([_narrowing(tree, way)[1].min() for way in (path, path[::-1])])
     cost = np.square(np.maximum(priors.TAPER - shares, 0) / priors.TAPER_SPREAD).sum() / 2
@@ -112,7 +112,7 @@ def _shape_score(tree: Rooted, path: Nodes, whole_bulk: float) -> float:
 
 def _wide_arms_cost(division: Division) -> float:
     """What is as wide as the trunk should be trunk."""
-    tree, calibre = division.trunk.tree, float(np.median(division.trunk.gauges))
+    tree, calibre = division.trunk.tree, float(np.median(division.trunk.smoothed_radii))
     cost = 0.0
     for arm in division.arms:
         if not arm.doubt:
@@ -123,9 +123,9 @@ def _wide_arms_cost(division: Division) -> float:
     return cost
 
 
-def _narrowing(tree: Rooted, path: Nodes) -> tuple[Floats, Floats]:
+def _narrowing(tree: RootedTree, path: Nodes) -> tuple[Floats, Floats]:
     """At each node, the radius behind it, and the widest that the path ever gets again as a share of that."""
-    radii, along = np.minimum(tree.radii[path], AORTA_RADIUS_MM), arc_lengths_of(tree.points[path])
+    radii, along = np.minimum(tree.radii[path], AORTA_RADIUS_MM), arc_lengths(tree.points[path])
     bulk = np.cumsum(radii**3)
     calibre = float(radii[np.searchsorted(bulk, bulk[-1] / 2)])
     # The lower of a near and a far measure, so that an aneurysm does not make the trunk beyond it look thin.
@@ -136,7 +136,7 @@ def _narrowing(tree: Rooted, path: Nodes) -> tuple[Floats, Floats]:
     return behind, ahead / behind
 
 
-def _stops(tree: Rooted, path: Nodes, heights: Floats | None) -> list[int]:
+def _stops(tree: RootedTree, path: Nodes, heights: Floats | None) -> list[int]:
     """Where a trunk along `path` could stop: before each lasting narrowing, and at its last node in a known trunk."""
     if heights is not None:
         path = path[: np.flatnonzero(heights[path] <= 0).max(initial=0) + 1]
@@ -149,9 +149,9 @@ def _stops(tree: Rooted, path: Nodes, heights: Floats | None) -> list[int]:
     return [*nodes, int(path[-1])]
 
 
-def _routes(tree: Rooted) -> tuple[list[Nodes], list[int]]:
+def _routes(tree: RootedTree) -> tuple[list[Nodes], list[int]]:
     """The bulkiest path from the root and those that turn into a wider way, and their forks into like vessels."""
-    others = tree.lesser_children()
+    others = tree.side_children()
     starts, forks = [0], []
     for start in starts:
         for other in others[(tree.parents[others] >= start) & (tree.parents[others] <= tree.tips[start])].tolist():
@@ -171,7 +171,7 @@ def _routes(tree: Rooted) -> tuple[list[Nodes], list[int]]:
     return [tree.path_to(int(tree.tips[start])) for start in starts], forks
 
 
-def _ends(tree: Rooted, heights: Floats | None) -> list[int]:
+def _ends(tree: RootedTree, heights: Floats | None) -> list[int]:
     """Where a trunk from the root could end."""
     routes, forks = _routes(tree)
     ends = [end for route in routes for end in _stops(tree, route, heights)]

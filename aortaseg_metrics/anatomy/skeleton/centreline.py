@@ -1,26 +1,28 @@
-"""The centreline of a tubular mask: centre-seeking shortest paths (TEASAR), with ends and lengths made true."""
+"""Trace the centrelines that the metrics measure: TEASAR on any mask, with straight ends and unbiased lengths."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...engine.cells import Spacing
+from ...engine.cells import Spacing, permuted
 from ...engine.compiled import kernel, variable
 from ...engine.components import components
+from ...engine.grid import Grid
 from ...engine.masks import Mask
 from ...engine.nearest import nearest_distances
-from ..graph import Floats, Graph, Indices, best_of_each, distance_between, pieces_of, spread_cover
+from ..cache import references
+from ..graph import Floats, Graph, Indices, best_of_each, distance_between, pieces_of, reroot, spread_cover
 from ..pose import Integers, depths_in, lattice_depths, pooled, ranks, to_faces
 
 # A larger mask is traced through blocks of voxels, which bounds time and memory.
-_MOST_NODES = 300_000
-# Blocks of this volume still follow a small artery, so a mask of fine voxels is pooled to them, down to this many.
-_BLOCK_MM3, _FEWEST_NODES = 2.5, 40_000
-# Thirty times the edges of a whole CT's aorta. Such a mask is noise, whose voxels all lie at a wall.
+_MAX_NODES = 300_000
+# Fine voxels are pooled to blocks of this volume, which still follow a small artery, but to no fewer than this many.
+_BLOCK_MM3, _MIN_POOLED_NODES = 2.5, 40_000
+# A mask with more run edges than this, thirty times a whole CT's aorta, is noise: all its voxels lie at a wall.
 _NOISE_EDGES = 1 << 22
-# A point accounts for the mask within this many radii, which takes in the rim of a flat end (1.41).
+# A centreline point covers the mask within this many radii, which includes the rim of a flat end (1.41).
 _COVER_RADII = 1.5
 
 
@@ -41,14 +43,38 @@ class Centreline:
     lengths_mm: Floats
 
 
+def centreline_of(mask: Mask, grid: Grid, *, start: Mask | None = None) -> Centreline:
+    """Trace `mask` in the axis order of the user's array, so that the order in memory breaks no tie."""
+    axes = grid.mask_axes
+    start = None if start is None else start.transposed(axes)
+    traced = trace_centreline(mask.transposed(axes), permuted(grid.spacing, axes), start=start)
+    return replace(traced, voxels=traced.voxels[:, grid.axes])
+
+
+def reference_centreline(mask: Mask, grid: Grid) -> Centreline:
+    """Return the centreline of a reference, which is cached."""
+    key = "centreline", mask.digest(), grid.spacing, grid.axes
+    return references.get(key, lambda: centreline_of(mask, grid), centreline_bytes)
+
+
+def centreline_bytes(centreline: Centreline) -> int:
+    return sum(array.nbytes for array in vars(centreline).values())
+
+
+def share_inside(centreline: Centreline, mask: Mask) -> float:
+    """Return the share of the centreline's length that lies in `mask`."""
+    total = centreline.lengths_mm.sum()
+    return float(centreline.lengths_mm[mask.contains(centreline.voxels)].sum() / total) if total else 0.0
+
+
 def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None) -> Centreline:
     """Trace every piece of `mask`. Each is rooted at its point nearest to `start`, or else at one of its ends."""
     if not mask.count:
         return Centreline(np.empty((0, 3), np.int32), np.empty(0, np.int32), np.empty(0), np.empty(0))
     voxel_mm = np.array(spacing, dtype=np.float64)
     # `pooled` aims at half of its limit.
-    enough = max(_FEWEST_NODES, round(2 * mask.count * voxel_mm.prod() / _BLOCK_MM3))
-    block, voxels = pooled(mask, voxel_mm, min(enough, _MOST_NODES))
+    enough = max(_MIN_POOLED_NODES, round(2 * mask.count * voxel_mm.prod() / _BLOCK_MM3))
+    block, voxels = pooled(mask, voxel_mm, min(enough, _MAX_NODES))
     cell_mm = block * voxel_mm
     cells = voxels // block.astype(np.int32)
     graph = Graph.of(cells, cell_mm, voxels * voxel_mm)
@@ -77,13 +103,13 @@ def trace_centreline(mask: Mask, spacing: Spacing, *, start: Mask | None = None)
     parents = numbers[parents[kept]]
     if start is not None and start.count:
         distances = nearest_distances(Mask.from_voxels(voxels[kept], mask.shape), start, spacing)
-        _move_roots(parents, best_of_each(pieces[kept], -distances[ranks(voxels[kept], mask.shape)]))
+        reroot(parents, best_of_each(pieces[kept], -distances[ranks(voxels[kept], mask.shape)]), -1)
     # Depth runs to the centre of a background voxel, which lies beyond the wall.
     return Centreline(voxels[kept], parents, np.maximum(radii[kept] - 0.25 * voxel_mm.min(), 0.0), lengths[kept])
 
 
 def _depths(mask: Mask, voxels: Indices, block: Integers, spacing: Spacing) -> Floats:
-    """The centres of whole blocks lie deep and on a lattice. The other voxels lie near the wall."""
+    """Return each voxel's depth. Block centres lie on a lattice, for which there is a faster method."""
     if mask.edge_count > _NOISE_EDGES:
         return np.full(len(voxels), min(spacing))
     depths, pieces = np.empty(len(voxels)), components(mask)
@@ -100,21 +126,11 @@ def _depths(mask: Mask, voxels: Indices, block: Integers, spacing: Spacing) -> F
 
 
 @kernel
-def _move_roots(parents: Indices, roots: Indices) -> None:
-    for node in roots:
-        previous = np.int32(-1)
-        while node >= 0:
-            following = parents[node]
-            parents[node] = previous
-            previous, node = node, following
-
-
-@kernel
 def _trace(
     neighbours: Indices,
     points: Floats,
     cover: Floats,
-    uphill: Indices,
+    towards_root: Indices,
     tips: Indices,
     cell_mm: Floats,
     parents: Indices,
@@ -123,10 +139,10 @@ def _trace(
     slack: Floats,
     work: Indices,
 ) -> None:
-    """Add a path from each tip that no earlier path accounts for. `parents` is -2 off the centreline."""
+    """Add a path from each tip that no earlier path covers. `parents` is -2 off the centreline."""
     queue, chain = work[0], work[3]
-    for turn in range(len(tips)):
-        node = tips[turn]
+    for path_number in range(len(tips)):
+        node = tips[path_number]
         if slack[node] >= 0:
             continue
         size, joint = variable(0), variable(-1)
@@ -137,12 +153,12 @@ def _trace(
                 other = neighbours[node, move]
                 if other >= 0 and parents[other] > -2 and (joint < 0 or radii[other] > radii[joint]):
                     joint = other
-            node = uphill[node]
+            node = towards_root[node]
 
-        spread_cover(neighbours, points, cover, chain[:size], turn, slack, work)
-        size = _straighten_tip(neighbours, points, cell_mm, chain, size, queue, uphill, parents, radii)
+        spread_cover(neighbours, points, cover, chain[:size], path_number, slack, work)
+        size = _straighten_tip(neighbours, points, cell_mm, chain, size, queue, towards_root, parents, radii)
         if joint < 0:
-            size = _straighten_tip(neighbours, points, cell_mm, queue, size, chain, uphill, parents, radii)
+            size = _straighten_tip(neighbours, points, cell_mm, queue, size, chain, towards_root, parents, radii)
         else:
             for place in range(size):
                 chain[place] = queue[size - 1 - place]
@@ -159,11 +175,14 @@ def _straighten_tip(
     chain: Indices,
     size: int,
     out: Indices,
-    uphill: Indices,
+    towards_root: Indices,
     parents: Indices,
     radii: Floats,
 ) -> int:
-    """Write `chain` backwards to `out`, with its swerve to the rim of the end replaced by a straight run."""
+    """Write `chain` backwards to `out` with a straight tip, and return its new size.
+
+    A path starts at the farthest voxel, which lies on the rim of a vessel's end, so it swerves off the axis there.
+    """
     first, widest = 0, 0.0
     for place in range(size):
         widest = max(widest, radii[chain[place]])
@@ -181,7 +200,7 @@ def _straighten_tip(
     count = size - first
     for place in range(first):
         # A later path that runs into the swerve must find its way back to this one.
-        parents[chain[place]], uphill[chain[place]] = -2, chain[place + 1]
+        parents[chain[place]], towards_root[chain[place]] = -2, chain[place + 1]
     for place in range(count):
         out[place] = chain[size - 1 - place]
         parents[out[place]] = -1
@@ -212,7 +231,7 @@ def _straighten_tip(
 def _measure(
     points: Floats, cell_mm: Floats, chain: Indices, size: int, joint: int, radii: Floats, lengths: Floats
 ) -> None:
-    """Share out the chain's length, taking each step along a chord that is long enough to span the staircase."""
+    """Add the chain's length to `lengths`. Each step is projected on a longer chord, so the staircase adds none."""
     reach = 2.5 * max(cell_mm[0], cell_mm[1], cell_mm[2])
     if size == 1 and joint < 0:
         lengths[chain[0]] = (cell_mm[0] * cell_mm[1] * cell_mm[2]) ** (1 / 3)

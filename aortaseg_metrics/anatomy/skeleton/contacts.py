@@ -1,39 +1,340 @@
-"""Hang each vessel from its own origin, where the shortest path reached it through the side of a neighbour."""
+"""Find where two vessels touch, and propose how to reconnect the tree there.
+
+Touching vessels close a loop. Shortest paths may then reach the far part of one vessel through the side of the other,
+so that it hangs from the wrong parent. Three rules propose a `Reconnection`: `crossings`, `short_start` and
+`second_openings`. Costs are sums of squared z-scores, and lengths are mostly in radii of the vessel.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
-from .loops import Loop, loops_in
+import numpy as np
+
+from ..graph import Flags, Floats, arc_lengths, norms, unit_vectors
+from ..pose import nearest_balls
 from .lumen import Lumen
-from .origins import second_openings, short_start
-from .passing import passages_on
-from .rerouting import Passage, rerouted
-from .rooted import Rooted, Skeleton
-from .stretches import Survey
+from .rooted import RADIUS_ERROR_MM, Nodes, RootedTree
 
-# These bound the time. An aorta has up to three contacts, and a dozen loops over all rounds. A tangle has far more.
-_MOST_CONTACTS = 6
-_MOST_LOOPS = 36
+Size = TypeVar("Size", float, Floats)
+
+# A vessel's direction and radius are taken over a cylinder of this length. This share of it must be tubular.
+CYLINDER_RADII = 4.0
+_MIN_TUBE_SHARE = 0.4
+# Anything this many times as wide as a vessel is another vessel.
+OTHER_VESSEL_RATIO = 1.5
+# A contact disturbs both centrelines over this length.
+CONTACT_RADII = 3.0
+# A tip points at what lies within about 70° of straight ahead.
+_MIN_AHEAD_COSINE = 0.3
+
+# For `crossings`: the standard deviations of a vessel's bend across a contact, and of the change in its log radius.
+_BEND_SPREAD_DEGREES = 30.0
+_GROWTH_SPREAD, _SHRINK_SPREAD = 0.2, 0.35
+# The range of lengths over which a contact can hide a centreline, and the length that costs 1.
+_MIN_HIDDEN_RADII, _MAX_HIDDEN_RADII, _HIDDEN_RADII_PER_COST = 2.5, 18.0, 12.0
+# The other two rules' proposals cost at least as much as the worst crossing, so crossings are mended first.
+_MAX_CROSSING_COST = 5.5
+# The cost of leaving the neighbour without a continuation.
+_DEAD_END_COST = 8.0
+# A neighbour up to this many times as wide as the vessel competes for the same continuation.
+_MAX_RIVAL_RATIO = 2.0
+
+# For `short_start`: the contact is a neck of at most this share of the vessel's radius.
+_MAX_CONTACT_NECK_SHARE = 0.5
+# The vessel goes on to both sides of the neck, in directions over 105° apart.
+_MAX_PASSING_COSINE = -0.25
+
+# For `second_openings`: two vessels fuse within this distance of the trunk's wall.
+_MAX_FUSION_RADII = 6.0
+# The smaller has at least this share of the larger one's bulk, unlike a twig.
+_MIN_FUSED_BULK_SHARE = 0.2
+# A vessel points away from its opening to within about 65°, unlike one that only lies against the trunk.
+_MIN_OPENING_COSINE = 0.4
 
 
-def without_contacts(skeleton: Skeleton, root: int, lumen: Lumen, gap_mm: float) -> Skeleton:
-    """Mend the contacts of the piece at `root`, the clearest first. A vessel may stop `gap_mm` short of the trunk."""
-    budget = _MOST_LOOPS
-    for _ in range(_MOST_CONTACTS):
-        survey = Survey.of(Rooted.of(skeleton, root), lumen)
-        loops = list(islice(loops_in(survey, gap_mm), budget + 1))
-        budget -= len(loops)
-        if budget < 0 or not (passages := list(_passages(survey, loops))):
-            break
-        skeleton = rerouted(skeleton, survey, min(passages, key=lambda each: each.misfit))
-    return skeleton
+class Reconnection(NamedTuple):
+    """A proposal to detach a vessel's far fragment from its neighbour, and attach it to the end of `line`.
+
+    Attributes:
+        line: the nodes from the root, through the vessel's true origin, to the contact.
+        fragment: the first node of the far fragment.
+        size: the vessel's padded radius, as in `Cylinders`.
+        neighbour: the path from the root along the vessel that it crosses, if it crosses one.
+    """
+
+    line: Nodes
+    fragment: int
+    size: float
+    cost: float
+    neighbour: Nodes | None = None
+
+    @staticmethod
+    def radius_for(size: Size) -> Size:
+        return size - RADIUS_ERROR_MM / 2
 
 
-def _passages(survey: Survey, loops: list[Loop]) -> Iterator[Passage]:
+class Cylinders(NamedTuple):
+    """Short cylinders fitted to a centreline, each of which starts at a point and leads away from it.
+
+    Attributes:
+        sizes: the mean radius of each, padded by half of `RADIUS_ERROR_MM`.
+    """
+
+    points: Floats
+    directions: Floats
+    sizes: Floats
+
+    @classmethod
+    def along(cls, points: Floats, radii: Floats, places: Floats, lasts: Nodes) -> Cylinders:
+        """Fit a cylinder from each point, at arc length `places`, that reaches no further than its index in `lasts`."""
+        sizes, firsts = radii + RADIUS_ERROR_MM / 2, np.arange(len(points))
+        ends = np.minimum(np.searchsorted(places, places + CYLINDER_RADII * sizes), lasts)
+        return cls(points, unit_vectors(points[ends] - points), _means(sizes, firsts, ends))
+
+    def pick(self, chosen: Nodes | Flags) -> Cylinders:
+        return Cylinders(*(each[chosen] for each in self))
+
+    def costs(self, onward: Cylinders) -> Floats:
+        """Return the cost of each of `onward` (columns) as the continuation of each of these (rows).
+
+        These cylinders point backwards, along the vessel that arrives. Bends, changes of radius and distance all cost.
+        """
+        steps = onward.points - self.points[:, None]
+        chords, gaps = unit_vectors(steps), np.linalg.norm(steps, axis=2) / self.sizes[:, None]
+        cosines = np.array([-(chords * self.directions[:, None]).sum(axis=2), (chords * onward.directions).sum(axis=2)])
+        growth = np.log(onward.sizes / self.sizes[:, None])
+        costs = (
+            np.square(np.degrees(np.arccos(cosines.clip(-1, 1))) / _BEND_SPREAD_DEGREES).sum(axis=0)
+            + np.square(growth / np.where(growth > 0, _GROWTH_SPREAD, _SHRINK_SPREAD))
+            + gaps / _HIDDEN_RADII_PER_COST
+        )
+        return np.where((gaps >= _MIN_HIDDEN_RADII) & (gaps <= _MAX_HIDDEN_RADII), costs, np.inf)
+
+
+@dataclass(frozen=True)
+class TreeFeatures:
+    """A tree rooted in the trunk, with the features of each node that the rules need.
+
+    Attributes:
+        onward: the cylinder from each node along its main path.
+        is_vessel: whether that cylinder has its full length and is tubular.
+        on_main_axis: whether the node lies on one of the two bulkiest paths from the root. Together they run through
+            the trunk, and into a branch at either end.
+    """
+
+    tree: RootedTree
+    lumen: Lumen
+    onward: Cylinders
+    is_vessel: Flags
+    on_main_axis: Flags
+
+    @classmethod
+    def of(cls, tree: RootedTree, lumen: Lumen) -> TreeFeatures:
+        nodes, children = np.arange(len(tree.radii)), np.flatnonzero(tree.parents == 0)
+        places = np.cumsum(tree.steps(nodes))
+        ends = np.searchsorted(places, places + CYLINDER_RADII * tree.radii)
+        is_vessel = (ends <= tree.tips) & (_means(tree.is_tube, nodes, np.minimum(ends, tree.tips)) >= _MIN_TUBE_SHARE)
+        on_main_axis = np.isin(tree.tips, tree.tips[children[np.argsort(-tree.bulk[children], kind="stable")[:2]]])
+        return cls(tree, lumen, Cylinders.along(tree.points, tree.radii, places, tree.tips), is_vessel, on_main_axis)
+
+    def behind(self, line: Nodes) -> Cylinders:
+        """Fit a cylinder from each node of `line` back towards the line's start."""
+        back, points = line[::-1], self.tree.points[line[::-1]]
+        found = Cylinders.along(points, self.tree.radii[back], arc_lengths(points), np.full_like(line, len(line) - 1))
+        return found.pick(np.arange(len(line))[::-1])
+
+    def are_joined(self, starts: Floats, ends: Floats) -> Flags:
+        """Return whether the straight link from each start to its end stays in the mask."""
+        return np.asarray(self.lumen.contains(points_between(starts, ends)).all(axis=0))
+
+
+def points_between(starts: Floats, ends: Floats, count: int = 13) -> Floats:
+    """Return `count` points on the straight link from each start to its end, along a new first axis."""
+    return starts + np.multiply.outer(np.linspace(0, 1, count), ends - starts)
+
+
+def _means(values: Floats | Flags, firsts: Nodes, lasts: Nodes) -> Floats:
+    sums = np.append(0, np.cumsum(values))
+    means: Floats = (sums[lasts + 1] - sums[firsts]) / (lasts + 1 - firsts)
+    return means
+
+
+class Loop(NamedTuple):
+    """Two paths from the root that meet again: `path` ends in a tip that runs into the end of `other`.
+
+    Attributes:
+        joint: the last node that they share.
+        radius: the vessel's radius at the tip.
+        is_closed: whether the mask joins the two ends. If not, the vessel stops short of the trunk.
+    """
+
+    path: Nodes
+    other: Nodes
+    joint: int
+    radius: float
+    is_closed: bool
+
+
+def find_reconnections(features: TreeFeatures, loops: list[Loop]) -> Iterator[Reconnection]:
+    """Yield the proposals of all three rules."""
     for loop in loops:
-        yield from passages_on(survey, loop)
+        yield from crossings(features, loop)
         if not loop.is_closed:
-            yield from short_start(survey, loop)
-    yield from second_openings(survey)
+            yield from short_start(features, loop)
+    yield from second_openings(features)
+
+
+def find_loops(features: TreeFeatures, gap_mm: float) -> Iterator[Loop]:
+    """Yield a loop for each tip that points at more vessel within `gap_mm`.
+
+    Only loops through the main axis count, since any other lies within one branch.
+    """
+    tree, on_main_axis = features.tree, features.on_main_axis
+    tubes, firsts = np.append(0, np.cumsum(tree.is_tube)), np.append(0, tree.side_children())
+    for tip in tree.tips[firsts[tubes[tree.tips[firsts] + 1] - tubes[firsts] > 1]].tolist():
+        path = tree.path_to(tip)
+        last = path[np.searchsorted(tree.along[path], tree.along[tip] - CYLINDER_RADII * tree.radii[path[-3:]].max()) :]
+        radius, steps = float(np.sort(tree.radii[last])[len(last) // 2]), tree.points - tree.points[tip]
+        gaps = norms(steps) - tree.radii - radius
+        near = np.flatnonzero(gaps <= gap_mm)
+        near = near[unit_vectors(steps[near]) @ unit_vectors(-steps[last[0]]) >= _MIN_AHEAD_COSINE]
+        joints = path[((path <= near[:, None]) & (near[:, None] < tree.stops[path])).sum(axis=1) - 1]
+        is_loop = on_main_axis[joints]
+        if is_loop.any():
+            near, joints = near[is_loop], joints[is_loop]
+            is_closed = features.are_joined(tree.points[tip], tree.points[near])
+            is_loop = is_closed | (on_main_axis[near] & (tree.radii[near] > OTHER_VESSEL_RATIO * radius))
+            if is_loop[best := int(np.where(is_loop, gaps[near], np.inf).argmin())]:
+                yield Loop(path, tree.path_to(near[best]), int(joints[best]), radius, bool(is_closed.any()))
+
+
+def crossings(features: TreeFeatures, loop: Loop) -> Iterator[Reconnection]:
+    """Propose how a vessel continues past the neighbour that it touches. No artery ends in another.
+
+    The loop's tip may be where the vessel meets its neighbour, or where it starts, so both are tried.
+    """
+    tree, path, other = features.tree, loop.path, loop.other
+    own, met = (each[(each > loop.joint) & (tree.tips[each] == tree.tips[each[-1]])][::-1] for each in (path, other))
+    reach = CYLINDER_RADII * loop.radius
+    is_head_on = tree.along[tree.tips[other[-1]]] - tree.along[other[-1]] <= reach
+    first = len(path) - int(np.count_nonzero(tree.along[path[-1]] - tree.along[own] <= reach))
+    for line, start, neighbour in (
+        (np.append(path, met) if is_head_on else path, first, other),
+        (np.append(other, own), len(other), path),
+    ):
+        reconnection = _best_crossing(features, line, start, neighbour)
+        if reconnection and _has_hole(features, reconnection, neighbour, loop.joint):
+            yield reconnection
+
+
+def _best_crossing(features: TreeFeatures, line: Nodes, first: int, neighbour: Nodes) -> Reconnection | None:
+    """Find the best continuation of the vessel along `line`, from one of the line's nodes from index `first` on."""
+    tree, before = features.tree, line[: first + 1]
+    behind = features.behind(line).pick(np.arange(first, len(line)))
+    # What already descends from the line needs no reconnection.
+    before = before[~features.on_main_axis[before] & (tree.parents[before] == np.roll(before, 1))]
+    is_fragment = features.is_vessel & ~tree.in_subtrees(before)
+    is_fragment[line] = is_fragment[neighbour] = False
+    nodes = np.flatnonzero(is_fragment)
+    nodes = nodes[nearest_balls(tree.points[nodes], behind.points, _MAX_HIDDEN_RADII * behind.sizes)[1] <= 0]
+    if not len(nodes):
+        return None
+    costs = behind.costs(features.onward.pick(nodes)) + _neighbour_penalties(
+        features, neighbour, nodes, behind.sizes.max()
+    )
+    rows, columns = np.nonzero(costs <= _MAX_CROSSING_COST)
+    is_open = _follows_axis(features, behind.points[rows], tree.points[nodes[columns]], behind.sizes[rows])
+    if not is_open.any():
+        return None
+    best = np.where(is_open, costs[rows, columns], np.inf).argmin()
+    row, column = rows[best], columns[best]
+    return Reconnection(line[: first + row + 1], int(nodes[column]), behind.sizes[row], costs[row, column], neighbour)
+
+
+def _neighbour_penalties(features: TreeFeatures, neighbour: Nodes, nodes: Nodes, size: float) -> Floats:
+    """Return how much more the neighbour's best continuation would cost if it lost each of `nodes`."""
+    stops, behind = features.tree.stops, features.behind(neighbour)
+    is_like = behind.sizes <= _MAX_RIVAL_RATIO * size
+    feeds = (neighbour[is_like, None] < nodes) & (nodes < stops[neighbour[is_like, None]])
+    costs = behind.pick(is_like).costs(features.onward.pick(nodes)).min(axis=0, initial=_DEAD_END_COST, where=feeds)
+    rivals = np.flatnonzero(costs < _DEAD_END_COST)
+    is_apart = (stops[nodes, None] <= nodes[rivals]) | (stops[nodes[rivals]] <= nodes[:, None])
+    penalties: Floats = np.where(is_apart, costs[rivals], np.inf).min(axis=1, initial=_DEAD_END_COST) - costs.min()
+    return penalties
+
+
+def _follows_axis(features: TreeFeatures, starts: Floats, ends: Floats, sizes: Floats) -> Flags:
+    """Return which links stay at least half a radius deep in the mask, and enter no wider vessel by more than that."""
+    tree, links = features.tree, points_between(starts, ends)
+    on_axis: Flags = features.lumen.depths_at(links).min(axis=0) >= Reconnection.radius_for(sizes) / 2
+    is_wide = tree.radii > OTHER_VESSEL_RATIO * sizes.max(initial=0)
+    heights = nearest_balls(links[:, on_axis].reshape(-1, 3), tree.points[is_wide], tree.radii[is_wide])[1]
+    on_axis[on_axis] = heights.reshape(len(links), -1).min(axis=0) >= -sizes[on_axis] / 2
+    return on_axis
+
+
+def _has_hole(features: TreeFeatures, reconnection: Reconnection, neighbour: Nodes, joint: int) -> bool:
+    """Return whether the loop has a hole as long as the vessel's radius. Two paths in one flat vessel have none."""
+    tree = features.tree
+    own = np.setdiff1d(reconnection.line, tree.path_to(joint))
+    beside = np.append(np.setdiff1d(neighbour, own), np.flatnonzero(features.on_main_axis))
+    nearest = beside[nearest_balls(tree.points[own], tree.points[beside], tree.radii[beside])[0]]
+    is_free = tree.is_tube[own] & ~features.are_joined(tree.points[own], tree.points[nearest])
+    return bool(tree.steps(own) @ is_free >= reconnection.size)
+
+
+def short_start(features: TreeFeatures, loop: Loop) -> Iterator[Reconnection]:
+    """Propose its own origin for a vessel that stops short of the trunk, and hangs from another by a neck."""
+    tree, own = features.tree, loop.path[loop.path > loop.joint][::-1]
+    behind = features.behind(own)
+    for fragment in np.setdiff1d(np.flatnonzero(np.isin(tree.parents, own[1:])), own)[::-1].tolist():
+        place = int(np.flatnonzero(own == tree.parents[fragment])[0])
+        size, back = behind.sizes[place], tree.along[own[place]] - tree.along[own]
+        neck = tree.radii[own[(back >= 0) & (back <= CONTACT_RADII * size)]].min()
+        if (
+            neck <= _MAX_CONTACT_NECK_SHARE * size
+            and features.onward.directions[fragment] @ behind.directions[place] < _MAX_PASSING_COSINE
+        ):
+            yield Reconnection(np.append(loop.other, own[: place + 1]), fragment, size, _MAX_CROSSING_COST)
+
+
+def second_openings(features: TreeFeatures) -> Iterator[Reconnection]:
+    """Propose its own origin for a vessel that seems to fork from another, but also opens into the trunk.
+
+    The tracer took the neighbour's opening because it is the wider.
+    """
+    tree, axis, sub_branches = features.tree, np.flatnonzero(features.on_main_axis), features.tree.side_children()
+    heights = nearest_balls(tree.points, tree.points[axis], tree.radii[axis])[1]
+    forks, reaches = tree.parents[sub_branches], _MAX_FUSION_RADII * features.onward.sizes[sub_branches]
+    is_near = (heights[forks] > 0) & (heights[forks] <= reaches)
+    is_near &= tree.bulk[sub_branches] >= _MIN_FUSED_BULK_SHARE * tree.bulk[forks]
+    for sub_branch, fork, reach in zip(sub_branches[is_near], forks[is_near], reaches[is_near], strict=True):
+        stem = tree.path_to(fork)
+        foot = int(stem[(heights[stem] > 0).argmax()])
+        if tree.along[fork] - tree.along[foot] <= reach:
+            for child in (sub_branch, fork + 1):
+                start = np.arange(child, tree.node_after(child, _MAX_FUSION_RADII * features.onward.sizes[child]) + 1)
+                yield from _openings(features, start[features.is_vessel[start]], foot)
+
+
+def _openings(features: TreeFeatures, nodes: Nodes, foot: int) -> Iterator[Reconnection]:
+    """Propose each link from the main axis to `nodes` that a hole separates from the stem at `foot`.
+
+    A shorter link costs less.
+    """
+    tree, axis, sizes = features.tree, np.flatnonzero(features.on_main_axis), features.onward.sizes[nodes, None]
+    apart = np.linalg.norm(tree.points[nodes, None] - tree.points[axis], axis=2) - tree.radii[axis]
+    rows, columns = np.nonzero((apart <= CYLINDER_RADII * sizes) & (tree.radii[axis] > OTHER_VESSEL_RATIO * sizes))
+    starts, ends = axis[columns], nodes[rows]
+    directions = unit_vectors(tree.points[ends] - tree.points[starts])
+    walls = tree.points[starts] + tree.radii[starts, None] * directions
+    cosines = (directions * features.onward.directions[ends]).sum(axis=1)
+    is_open = (cosines >= _MIN_OPENING_COSINE) & features.are_joined(walls, tree.points[ends])
+    links = points_between(walls[is_open], tree.points[ends[is_open]])
+    # Require a hole beside all of the link: next to one that grazes the stem, any dent would pass for a hole.
+    is_open[is_open] = ~features.are_joined((links + tree.points[foot]) / 2, tree.points[foot]).all(axis=0)
+    for start, end, length in zip(starts[is_open], ends[is_open], apart[rows, columns][is_open], strict=True):
+        yield Reconnection(tree.path_to(start), end, features.onward.sizes[end], _MAX_CROSSING_COST + length)
