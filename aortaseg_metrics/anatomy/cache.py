@@ -1,4 +1,4 @@
-"""What is derived from a reference alone is worked out once, however many epochs see it."""
+"""Cache what is derived from a reference alone, so that it is computed once however many epochs see it."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ MAX_ENTRIES = 1024
 
 
 class ReferenceCache:
-    """Keyed by content. The least recently used entries go first."""
+    """A thread-safe cache, keyed by content, that evicts the least recently used entries."""
 
     def __init__(self) -> None:
         self.clear()

@@ -11,8 +11,8 @@ from ..engine.masks import Mask
 from .graph import Floats, unit_vectors
 from .pose import nearest_balls, pooled
 
-# Voxels find their place on the course in this many blocks at most. Its direction is taken over this many points.
-_MOST_BLOCKS = 30_000
+# Voxels are matched to the course in at most this many blocks. Its tangent is taken over this many points each way.
+_MAX_BLOCKS = 30_000
 _TANGENT_POINTS = 5
 
 
@@ -57,7 +57,7 @@ def segment_masks(tree: Tree, grid: Grid) -> dict[str, Mask]:
         return {}
     voxel_mm, count = np.array(grid.spacing), len(course.voxels)
     points, voxels = course.voxels * voxel_mm, tree.trunk.voxels()
-    block, centres = pooled(tree.trunk, voxel_mm, _MOST_BLOCKS)
+    block, centres = pooled(tree.trunk, voxel_mm, _MAX_BLOCKS)
     corner = (centres // block).min(axis=0)
     nearest = np.zeros((centres // block).max(axis=0) - corner + 1, dtype=np.int32)
     nearest[tuple((centres // block - corner).T)] = nearest_balls(centres * voxel_mm, points, np.zeros(count))[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.naming.label_map import NAMED_LABELS, named_label_map
+from ..anatomy.naming.names import NAMED_LABELS, named_label_map
 from ..anatomy.tree import Tree
 from ..config import EvalConfig
 from ..engine.components import components

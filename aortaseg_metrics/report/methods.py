@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
-from ..anatomy.naming.names import SEGMENTS
 from ..config import EvalConfig
-from ..config.catalogue import metric_named
+from ..config.catalogue import SEGMENTS, metric_named
 from ..config.metric_types import CountMetric, Metric
 from ..errors import format_some
 from ..results import Results

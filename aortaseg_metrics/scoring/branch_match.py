@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..anatomy.diameters.ostia import FARTHEST_MM, Origin
+from ..anatomy.diameters.origins import FARTHEST_MM, Origin
 from ..anatomy.skeleton.centreline import share_inside
 from ..anatomy.split import split_tree
 from ..config.catalogue import ASSD, DICE, HD95, IOU

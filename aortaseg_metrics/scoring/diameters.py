@@ -10,7 +10,8 @@ import numpy as np
 from ..anatomy.cache import references
 from ..anatomy.diameters.profile import Profile, profile_of
 from ..anatomy.diameters.rays import RayCaster
-from ..anatomy.diameters.sections import Flags, Sections
+from ..anatomy.diameters.sections import Sections
+from ..anatomy.graph import Flags
 from ..engine.grid import Grid
 from ..engine.masks import Mask
 from .branch_sources import ReferenceAnatomy

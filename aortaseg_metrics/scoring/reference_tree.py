@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..anatomy.cache import references
-from ..anatomy.diameters.ostia import BranchGauge
+from ..anatomy.diameters.origins import BranchSections
 from ..anatomy.skeleton.centreline import Centreline, centreline_bytes, centreline_of
 from ..anatomy.tree import Tree
 from ..engine.components import components
@@ -59,7 +59,7 @@ class Branch:
     border: Mask
     centreline: Centreline
     centreline_mask: Mask
-    gauge: BranchGauge
+    gauge: BranchSections
     origin_voxel: tuple[float, ...]
     attached: Mask
     loose_pieces: int = 0
@@ -187,7 +187,7 @@ def _branch(mask: Mask, parent: str | None, feeder: Mask, whole: Mask, grid: Gri
         border=neighbourhood.dilated() - neighbourhood,
         centreline=centreline,
         centreline_mask=Mask.from_voxels(centreline.voxels, grid.shape),
-        gauge=BranchGauge(mask, feeder, whole, origin_voxel, centreline, grid),
+        gauge=BranchSections(mask, feeder, whole, origin_voxel, centreline, grid),
         origin_voxel=origin_voxel,
         attached=mask,
     )

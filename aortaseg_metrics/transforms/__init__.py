@@ -1,6 +1,6 @@
 """MONAI transforms: naming the vessels of a binary label, and bringing a prediction onto its label's grid."""
 
-from ..anatomy.naming.label_map import NAMED_LABELS
+from ..anatomy.naming.names import NAMED_LABELS
 from .resampling import ResampleToLabeld
 from .vessels import LabelVessels, LabelVesselsd
 

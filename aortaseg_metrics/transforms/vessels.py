@@ -12,7 +12,7 @@ from monai.utils.enums import TransformBackends
 from monai.utils.misc import ensure_tuple
 from monai.utils.type_conversion import convert_to_dst_type
 
-from ..anatomy.naming.label_map import named_label_map
+from ..anatomy.naming.names import named_label_map
 from ..anatomy.split import split_tree
 from ..engine.masks import Mask
 from ..errors import InputError, format_shape

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from aortaseg_metrics.anatomy.naming.names import SEGMENTS, VESSELS
+from aortaseg_metrics.anatomy.naming.names import VESSELS
 from aortaseg_metrics.anatomy.naming.priors import PRIORS
 from aortaseg_metrics.anatomy.split import segment_masks, split_tree
+from aortaseg_metrics.config.catalogue import SEGMENTS
 from aortaseg_metrics.engine.grid import Grid
 from aortaseg_metrics.engine.masks import Mask
 from aortaseg_metrics.phantoms import make_phantom

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from aortaseg_metrics import CATALOGUE, split_branches
-from aortaseg_metrics.anatomy.naming.label_map import NAMED_LABELS
+from aortaseg_metrics.anatomy.naming.names import NAMED_LABELS
 from aortaseg_metrics.cli import main
 from aortaseg_metrics.config.presets import PRESETS
 from aortaseg_metrics.io import progress

@@ -11,16 +11,17 @@ from ..graph import Floats
 
 # The limits of the segments in an adult, in mm from the innominate: the root, the innominate, the left subclavian,
 # the coeliac, the lowest renal and the bifurcation.
-_USUAL_MM = np.array([-75.0, 0.0, 40.0, 270.0, 305.0, 410.0])
-# A limit that has no vessel is out of view if the trunk ends before it is due, or by this share of the way after.
-_TOLERANCE = 0.2
+_USUAL_LIMITS_MM = np.array([-75.0, 0.0, 40.0, 270.0, 305.0, 410.0])
+# A limit without its vessel is out of view if the trunk ends before its expected position, plus this share of the
+# distance from the nearest known limit.
+_OUT_OF_VIEW_MARGIN = 0.2
 
 
 def segments_along(along: Floats, openings: dict[str, tuple[float, float]], scale: float) -> dict[str, slice]:
     """The points of each segment whose limits are both known or out of view.
 
     Args:
-        along: the place of each point of the course, in mm.
+        along: the arc length at each point of the course, in mm.
         openings: where the opening of each named vessel starts and stops.
         scale: the patient's size, where an adult is 1.
     """
@@ -42,10 +43,12 @@ def segments_along(along: Floats, openings: dict[str, tuple[float, float]], scal
     if not len(known):
         return {}
     for index in np.flatnonzero(np.isnan(limits)):
-        nearest = known[np.abs(_USUAL_MM[known] - _USUAL_MM[index]).argmin()]
-        due = limits[nearest] + (1 + _TOLERANCE) * scale * (_USUAL_MM[index] - _USUAL_MM[nearest])
-        if not known[0] < index < known[-1] and not 0 <= due <= along[-1]:
-            limits[index] = np.copysign(np.inf, due)
+        nearest = known[np.abs(_USUAL_LIMITS_MM[known] - _USUAL_LIMITS_MM[index]).argmin()]
+        expected = limits[nearest] + (1 + _OUT_OF_VIEW_MARGIN) * scale * (
+            _USUAL_LIMITS_MM[index] - _USUAL_LIMITS_MM[nearest]
+        )
+        if not known[0] < index < known[-1] and not 0 <= expected <= along[-1]:
+            limits[index] = np.copysign(np.inf, expected)
     parts = {
         name: slice(*np.searchsorted(along, ends).tolist())
         for name, ends in zip(SEGMENTS, pairwise(limits), strict=True)

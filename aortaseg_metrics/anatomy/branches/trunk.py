@@ -10,15 +10,15 @@ from ..skeleton.rooted import Nodes, RootedTree
 
 @dataclass(frozen=True)
 class Trunk:
-    """A possible trunk, along a path of the tree.
+    """A possible trunk: a path through the tree, and the position of every node relative to it.
 
     Attributes:
         path: its nodes.
-        along: the distance to each of them.
-        gauges: its radius at each of them, without aneurysms and narrowings.
+        along: the arc length at each of them, in mm.
+        smoothed_radii: its radius at each of them, with aneurysms and narrowings smoothed away.
         scale: the patient's size, where an adult is 1.
-        places: for every node of the tree, the nearest place on the path.
-        heights: for every node of the tree, the distance outside the wall.
+        places: for every node of the tree, the index of the nearest ball on the path.
+        heights: for every node of the tree, the signed distance outside the wall.
     """
 
     tree: RootedTree
@@ -34,9 +34,10 @@ class Trunk:
         return self.tree.points[self.path]
 
     def gap_at(self, node: int) -> float:
-        """How far a node's ball stands clear of the wall."""
+        """Return the gap between a node's ball and the wall, or 0 if they overlap."""
         return max(float(self.heights[node] - self.tree.radii[node]), 0.0)
 
     def is_at_end(self, node: int) -> bool:
+        """Return whether a node lies beside the first or last radius of the trunk's length."""
         place = self.places[node]
         return bool(min(self.along[place], self.along[-1] - self.along[place]) <= self.smoothed_radii[place])

@@ -1,4 +1,4 @@
-"""The trunk's diameters along its length: a smooth centreline through the middle of its sections, and those."""
+"""Measure the trunk's diameter profile, in sections across a smooth centreline through their centroids."""
 
 import itertools
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from ...engine.grid import Floats, Grid
 from ...engine.masks import Mask
+from ..graph import Flags, points_at
 from ..tree import Tree
 from .rays import RayCaster, holds, to_mm, to_voxels
 from .sections import (
     LONGEST_RAY_MM,
     RAYS,
-    Flags,
     Planes,
     Sections,
     axes_across,
@@ -27,24 +27,25 @@ STEP_MM = 1.0
 UNNAMED_SEGMENT = "trunk"
 
 # The centreline follows waves that are longer than this many radii. The arch is about 12, and a saccular bulge 4.
-_SHORTEST_WAVE_RADII = 5.0
+_MIN_WAVELENGTH_RADII = 5.0
 _FITS = 3
-# The weight of the rough course where no whole section says better. It keeps the line from straying at the ends.
-_FAINT = 0.02
+# The weight of the split's rough course where there is no whole section. It keeps the ends from straying.
+_ROUGH_COURSE_WEIGHT = 0.02
 _FITTING_RAYS = 32
 # A course may stop a radius or more short of the vessel's end.
 _EXTENSION_RADII = 2.0
 # Two points of a course that lie further apart belong to separate pieces, as when the scan misses the arch.
-_JUMP_MM = 10.0
+_MAX_STEP_MM = 10.0
 # The wall flares where a branch leaves, for about this share of the trunk's radius. A branch that leaves at a flat
 # angle lifts it for this much further along the trunk.
 _FLARE_RADII, _HEEL_RADII = 0.25, 0.4
 # A section is left out when more of its outline than this is hidden by branches, or lies on the image's edge.
-_MOST_HIDDEN, _MOST_CUT = 0.75, 0.2
-# Above an end that mostly opens into branches, this much shows that the trunk is still parting into the iliacs.
-_FORK_HIDDEN = 0.15
-# The share of its length that one ray, or the average ray, would lose by the vessel's end if it went on shortening.
-_CUT_LOSS, _DOME_LOSS = 0.6, 0.1
+_MAX_HIDDEN_SHARE, _MAX_CUT_SHARE = 0.75, 0.2
+# Near an end that mostly opens into branches, a section this much hidden is still part of the bifurcation.
+_MIN_FORK_HIDDEN_SHARE = 0.15
+# Towards an end the rays shorten. Extrapolated to the end, some rays lose this share of their length at a flat cut, and
+# the average ray loses the second share at a dome.
+_MIN_CUT_LOSS, _MIN_DOME_LOSS = 0.6, 0.1
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Profile:
 
 
 def profile_of(tree: Tree, grid: Grid) -> Profile | None:
-    """None for a mask that is no vessel, or too short for one whole section."""
+    """Measure the trunk of `tree`. Returns None for a mask that is no vessel, or too short for one whole section."""
     from scipy.spatial import KDTree
 
     course = tree.course
@@ -92,9 +93,9 @@ def profile_of(tree: Tree, grid: Grid) -> Profile | None:
     flare_mm = _FLARE_RADII * float(np.median(course.radii_mm))
     branches = Mask.union(tree.branches.values(), grid.shape)
     openings = branches.dilated([max(1, round(flare_mm / step)) for step in grid.spacing])
-    trunk = _Trunk(RayCaster(tree.trunk, grid), openings, grid)
+    fitter = _CentrelineFitter(RayCaster(tree.trunk, grid), openings, grid)
     jumps = _jumps(rough)
-    fitted = map(trunk.fit, np.split(rough, jumps), np.split(course.radii_mm, jumps))
+    fitted = map(fitter.fit, np.split(rough, jumps), np.split(course.radii_mm, jumps))
     pieces = [piece for piece in fitted if piece]
     if not pieces:
         return None
@@ -108,28 +109,29 @@ def profile_of(tree: Tree, grid: Grid) -> Profile | None:
     segments = names[on_course].astype(str)
     origins = {name: float(distances[on_course[:-1].searchsorted(at)]) for name, at in course.origins.items()}
     planes = planes[whole]
-    sections = planes.measure(trunk.caster)
+    sections = planes.measure(fitter.caster)
     return Profile(centreline, distances, segments, whole, planes, sections, origins, branches | tree.unassigned)
 
 
 def _jumps(points: Floats) -> list[int]:
-    """Where each piece after the first starts."""
-    return [int(step) + 1 for step in np.flatnonzero(np.diff(lengths_along(points)) > _JUMP_MM)]
+    """Return the index at which each piece of a course starts, after the first."""
+    return [int(step) + 1 for step in np.flatnonzero(np.diff(lengths_along(points)) > _MAX_STEP_MM)]
 
 
 def lengths_along(points: Floats) -> Floats:
+    """Return the same as `graph.arc_lengths`, but for the last bit: the two sum their squares in another order."""
     return np.concatenate(([0.0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))))
 
 
 def runs_of(values: NDArray[np.generic]) -> list[slice]:
-    """The stretches of equal values."""
+    """Return a slice for each run of equal values."""
     changes = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
     return list(itertools.starmap(slice, itertools.pairwise([0, *changes, len(values)])))
 
 
 @dataclass(frozen=True)
-class _Trunk:
-    """`openings` holds the branches and the flare around them."""
+class _CentrelineFitter:
+    """Fits a smooth centreline to a trunk. `openings` holds the branches and the flare around them."""
 
     caster: RayCaster
     openings: Mask
@@ -143,7 +145,9 @@ class _Trunk:
         # A path through voxels may bend off to the rim at an end, so its ends say little of the direction.
         along = lengths_along(points)
         at_end = np.minimum(along, along[-1] - along) < np.median(radii)
-        rough, radii = _resampled(*_extended(_smoothed(points, radii, np.where(at_end, _FAINT, 1.0)), radii))
+        rough, radii = _resampled(
+            *_extended(_smoothed(points, radii, np.where(at_end, _ROUGH_COURSE_WEIGHT, 1.0)), radii)
+        )
         points = rough
         for _ in range(_FITS):
             planes, _, whole = self._cut(points, radii, _FITTING_RAYS)
@@ -151,7 +155,7 @@ class _Trunk:
                 return None
             middles = np.where(whole[:, None], points + centroids(planes.radii, planes.axes), rough)
             radii = np.interp(np.arange(len(whole)), np.flatnonzero(whole), diameters(planes.radii[whole]) / 2)
-            points = _smoothed(middles, radii, np.where(whole, _roundness(planes.radii), _FAINT))
+            points = _smoothed(middles, radii, np.where(whole, _roundness(planes.radii), _ROUGH_COURSE_WEIGHT))
         planes, inside, whole = self._cut(*_resampled(points, radii), RAYS)
         if not whole.any():
             return None
@@ -180,10 +184,10 @@ class _Trunk:
         for apart in range(1, round(_HEEL_RADII * float(np.median(radii)) / STEP_MM) + 1):
             wider[apart:] |= at_branch[:-apart]
             wider[:-apart] |= at_branch[apart:]
-        hidden = np.where(wider.mean(axis=1, keepdims=True) <= _MOST_HIDDEN, wider, hidden)
+        hidden = np.where(wider.mean(axis=1, keepdims=True) <= _MAX_HIDDEN_SHARE, wider, hidden)
         outline = outlines(found, hidden)
         inside = np.median(found, axis=1) > min(self.grid.spacing) / 2
-        whole = (cut.mean(axis=1) <= _MOST_CUT) & (hidden.mean(axis=1) <= _MOST_HIDDEN)
+        whole = (cut.mean(axis=1) <= _MAX_CUT_SHARE) & (hidden.mean(axis=1) <= _MAX_HIDDEN_SHARE)
         # The notch of a flap comes and goes from one section to the next, and must not pass for a cut end.
         bare = outlines(found, np.zeros_like(hidden))
         for run in runs_of(inside):
@@ -195,7 +199,7 @@ class _Trunk:
         return Planes(points, axes, limits, hidden, outline, solidity), inside, whole & inside
 
     def _end_length(self, found: Floats, at_branch: Flags) -> int:
-        """How many of the first sections run out at the vessel's end."""
+        """Count the leading sections that the vessel's end cuts short."""
         ahead = int(np.ceil(max(2.0, *self.grid.spacing) / STEP_MM))
         if len(found) <= 2 * ahead:
             return len(found)
@@ -209,24 +213,24 @@ class _Trunk:
             return int(np.append(at_end | (depths < ahead), False).argmin())
 
         # A flat cut at up to 60°, a rounded end, and the fork of the iliacs.
-        cut = leading(((losses > _CUT_LOSS).mean(axis=1) > 0.05) & (in_radii < 2))
-        dome = leading((losses.mean(axis=1) > _DOME_LOSS) & (in_radii < 1))
+        cut = leading(((losses > _MIN_CUT_LOSS).mean(axis=1) > 0.05) & (in_radii < 2))
+        dome = leading((losses.mean(axis=1) > _MIN_DOME_LOSS) & (in_radii < 1))
         hidden = at_branch[:-ahead].mean(axis=1)
-        fork = leading((hidden > _FORK_HIDDEN) & (in_radii < 2)) if hidden[:ahead].max() > 0.5 else 0
+        fork = leading((hidden > _MIN_FORK_HIDDEN_SHARE) & (in_radii < 2)) if hidden[:ahead].max() > 0.5 else 0
         return max(cut + ahead * (cut > ahead), dome, fork)
 
 
 def _resampled(points: Floats, radii: Floats) -> tuple[Floats, Floats]:
     along = lengths_along(points)
     places = np.arange(0, along[-1] + 1e-9, STEP_MM)
-    return np.stack([np.interp(places, along, axis) for axis in points.T], axis=1), np.interp(places, along, radii)
+    return points_at(places, along, points), np.interp(places, along, radii)
 
 
 def _smoothed(points: Floats, radii: Floats, weights: Floats) -> Floats:
-    """Whittaker's smoother. Third differences leave the arch its bend."""
+    """Smooth a line with Whittaker's smoother. Penalising third differences keeps the bend of the arch."""
     from scipy.linalg import solveh_banded
 
-    stiffness = (_SHORTEST_WAVE_RADII * radii[:-3] / (2 * np.pi * STEP_MM)) ** 6
+    stiffness = (_MIN_WAVELENGTH_RADII * radii[:-3] / (2 * np.pi * STEP_MM)) ** 6
     bands, difference = np.zeros((4, len(points))), (-1, 3, -3, 1)
     bands[0] = weights
     for first, second in itertools.combinations_with_replacement(range(4), 2):
@@ -236,7 +240,7 @@ def _smoothed(points: Floats, radii: Floats, weights: Floats) -> Floats:
 
 
 def _extended(points: Floats, radii: Floats) -> tuple[Floats, Floats]:
-    """Carried straight on at both ends, far enough to leave the vessel."""
+    """Extend a line straight on at both ends, far enough to leave the vessel."""
     tips = [
         points[end] + _EXTENSION_RADII * radii[end] * step / np.linalg.norm(step)
         for end, step in ((0, points[0] - points[1]), (-1, points[-1] - points[-2]))
@@ -245,13 +249,13 @@ def _extended(points: Floats, radii: Floats) -> tuple[Floats, Floats]:
 
 
 def _roundness(outline: Floats) -> Floats:
-    """Near 1 for a round or oval section, and near 0 for one whose centroid a sac draws aside."""
+    """Return about 1 for a round or oval section, and about 0 for one whose centroid a sac draws aside."""
     waves = np.abs(np.fft.rfft(outline))
     return np.asarray(1 / (1 + (waves[:, 3] / np.maximum(0.02 * waves[:, 0], 1e-9)) ** 2))
 
 
 def _limits(points: Floats, normals: Floats, radii: Floats, directions: Floats) -> Floats:
-    """Where each ray comes nearer, in radii, to another limb of the vessel than to its own start."""
+    """Return how far each ray runs before it is nearer, in radii, to another limb of the vessel than to its start."""
     from scipy.spatial import KDTree
 
     limits = np.full(directions.shape[:2], LONGEST_RAY_MM)

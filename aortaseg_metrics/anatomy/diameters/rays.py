@@ -18,11 +18,11 @@ from ...engine.threads import parallel_map, spans
 
 # A ray goes on across a gap, such as a dissection's flap, if the lumen behind it is this thick and at least half as
 # thick as the gap. Specks of noise are thinner.
-_THINNEST_LUMEN_MM = 1.5
+_MIN_LUMEN_BEHIND_GAP_MM = 1.5
 # A flap is up to 3 mm thick, but a ray may cross it at a flat angle.
-_LONGEST_GAP_MM = 15.0
+_MAX_CROSSED_GAP_MM = 15.0
 # Just under a half, so that rounding does not decide for a point that lies exactly between two voxels.
-_INSIDE = 0.4999
+_INSIDE_THRESHOLD = 0.4999
 _RAYS_PER_TASK = 8192
 
 
@@ -39,7 +39,7 @@ class RayEnds(NamedTuple):
 
 
 def to_mm(voxels: Floats, grid: Grid) -> Floats:
-    """From mask indices to mm along the array's axes."""
+    """Convert mask indices to mm along the array's axes."""
     return np.asarray((voxels * np.array(grid.spacing))[..., grid.mask_axes])
 
 
@@ -103,6 +103,7 @@ def _follow(
     radii: Floats,
     solidity: Floats,
 ) -> None:
+    """Sample along each ray until it leaves the lumen for good, and write to `radii` and `solidity`."""
     rows, words = box[4] - box[1], (box[5] - box[2] + 127) >> 6
 
     def interpolated(plane: float, row: float, column: float) -> float:
@@ -134,16 +135,16 @@ def _follow(
             while (count + 0.5) * step < limit:
                 at = (count + 0.5) * step
                 values[count] = value = interpolated(plane + at * to_plane, row + at * to_row, column + at * to_column)
-                searching = at <= min(gaps_within[fan, ray], wall * step + _LONGEST_GAP_MM) or count == 0
-                if value >= _INSIDE and entry < 0:
+                searching = at <= min(gaps_within[fan, ray], wall * step + _MAX_CROSSED_GAP_MM) or count == 0
+                if value >= _INSIDE_THRESHOLD and entry < 0:
                     if not searching:
                         break
                     entry = count
-                elif value < _INSIDE and entry >= 0:
-                    if entry == 0 or count - entry >= max(_THINNEST_LUMEN_MM / step, (entry - wall) / 2):
+                elif value < _INSIDE_THRESHOLD and entry >= 0:
+                    if entry == 0 or count - entry >= max(_MIN_LUMEN_BEHIND_GAP_MM / step, (entry - wall) / 2):
                         wall = count
                     entry = -1
-                elif value < _INSIDE and not searching and (value == 0 or count >= wall + edge):
+                elif value < _INSIDE_THRESHOLD and not searching and (value == 0 or count >= wall + edge):
                     break
                 count += 1
             if entry >= 0 and wall == 0:
@@ -153,7 +154,7 @@ def _follow(
             inner = outer = wall
             while inner > max(wall - edge, 0) and values[inner - 1] < 0.999:
                 inner -= 1
-            while outer < min(wall + edge, count) and 0.001 < values[outer] < _INSIDE:
+            while outer < min(wall + edge, count) and 0.001 < values[outer] < _INSIDE_THRESHOLD:
                 outer += 1
             area = inner * inner / 2
             whole_area += area * step * step

@@ -9,28 +9,26 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...engine.grid import Floats, Grid
+from ..graph import Flags
 from .rays import RayCaster, to_mm
 
-Flags = NDArray[np.bool_]
-
 RAYS = 64
-# No aneurysm reaches this far from the centreline, and a flood is cut off here.
+# No aneurysm reaches this far from the centreline. A ray in a flooded mask stops here.
 LONGEST_RAY_MM = 100.0
-# What stands out of an outline by this much, over less than this share of a turn, is not its wall: it is the stump of
-# a branch, or the place where a flap meets the wall.
-_LEAST_SPIKE_MM = 1.5
-_WIDEST_SPIKE = 1 / 8
+# A spike or notch in an outline, this high and within this share of the circle, is not the wall. It is the stump of a
+# branch, or the place where a flap meets the wall.
+_MIN_SPIKE_MM = 1.5
+_MAX_SPIKE_ARC = 1 / 8
 # A section is cast again from its own middle when that lies this far from where the reference has it.
-_OFF_CENTRE_MM = 1.0
-_MOST_RECASTS = 3
+_MAX_OFF_CENTRE_MM = 1.0
+_MAX_RECASTS = 3
 # Noise fills about half of any outline, and two lumens with a thick flap over 70%. One section of noise can
 # look solid by chance, so it is judged together with this many on either side.
-_LEAST_SOLIDITY, _SOLIDITY_NEIGHBOURS = 0.65, 5
+_MIN_SOLIDITY, _SOLIDITY_NEIGHBOURS = 0.65, 5
 # For its longest chord, an outline is averaged with up to this many on either side, over about a voxel.
-_MOST_NEIGHBOURS = 3
+_MAX_AVERAGED_NEIGHBOURS = 3
 
 
 class Sections(NamedTuple):
@@ -79,19 +77,19 @@ class Planes:
         starts, rays = self.centres + offset, self.radii.shape[1]
         radii, solidity = np.zeros(self.radii.shape), np.ones(len(starts))
         expected, pending = centroids(self.radii, self.axes), np.arange(len(starts))
-        for recast in range(_MOST_RECASTS + 1):
+        for recast in range(_MAX_RECASTS + 1):
             axes, known = self.axes[pending], self.radii[pending]
             found, solidity[pending] = caster.cast(starts[pending], fans(axes, rays), self.limits[pending], known)
             hidden, walls = self.hidden[pending], _without_notches(found)
             radii[pending] = _bridged(walls, hidden | _stumps(walls - known, hidden))
             shifts = centroids(radii[pending], axes) - expected[pending]
-            off_centre = (np.linalg.norm(shifts, axis=1) > _OFF_CENTRE_MM) & found.any(axis=1)
-            if recast == _MOST_RECASTS or not off_centre.any():
+            off_centre = (np.linalg.norm(shifts, axis=1) > _MAX_OFF_CENTRE_MM) & found.any(axis=1)
+            if recast == _MAX_RECASTS or not off_centre.any():
                 break
             pending = pending[off_centre]
             starts[pending] += shifts[off_centre]
         areas = diameters(radii) ** 2
-        radii[_summed_nearby(areas * (solidity - _LEAST_SOLIDITY * self.solidity)) < 0] = 0
+        radii[_summed_nearby(areas * (solidity - _MIN_SOLIDITY * self.solidity)) < 0] = 0
         chords = _longest_chords(_without_staircase(radii, starts, self.axes, caster.grid))
         # No shape is narrower than the circle of its area, but smoothing can make it seem so.
         return Sections(diameters(radii), np.maximum(chords, diameters(radii)), starts + centroids(radii, self.axes))
@@ -115,17 +113,17 @@ def _circle(rays: int) -> Floats:
 
 
 def fans(axes: Floats, rays: int) -> Floats:
-    """(n, rays, 3): evenly spread directions in each plane."""
+    """Return (n, rays, 3) evenly spread directions in each plane."""
     return _circle(rays) @ axes
 
 
 def diameters(radii: Floats) -> Floats:
-    """Of the circles with the outlines' areas."""
+    """Return the diameter of the circle with each outline's area."""
     return np.asarray(2 * np.sqrt((radii**2).mean(axis=1)))
 
 
 def centroids(radii: Floats, axes: Floats) -> Floats:
-    """Of the outlines, as seen from the starts of their rays."""
+    """Return each outline's centroid, relative to the start of its rays."""
     moments = 2 / 3 * (radii**2 * radii)[:, None] @ _circle(radii.shape[1]) @ axes
     return np.asarray(moments[:, 0] / np.maximum((radii**2).sum(axis=1, keepdims=True), 1e-9))
 
@@ -136,15 +134,17 @@ def outlines(radii: Floats, hidden: Flags) -> Floats:
 
 
 def _without_notches(radii: Floats) -> Floats:
-    """A flap notches the outline where it meets the wall. From a start within the flap, a wider arc finds no wall."""
-    wide = -_opened(-radii, 2 * _WIDEST_SPIKE)
+    """Fill the notch where a flap meets the wall, and the wider arc that a start within the flap loses."""
+    from scipy.ndimage import grey_closing
+
+    wide = grey_closing(radii, _window(radii, 2 * _MAX_SPIKE_ARC), mode="wrap")
     radii = np.where(radii < wide / 4, np.minimum(wide, np.median(radii, axis=1, keepdims=True)), radii)
-    narrow = -_opened(-radii, _WIDEST_SPIKE)
-    return np.where(narrow - radii > _LEAST_SPIKE_MM, narrow, radii)
+    narrow = grey_closing(radii, _window(radii, _MAX_SPIKE_ARC), mode="wrap")
+    return np.where(narrow - radii > _MIN_SPIKE_MM, narrow, radii)
 
 
 def _bridged(radii: Floats, hidden: Flags) -> Floats:
-    """Each hidden value replaced by interpolation around the circle."""
+    """Replace each hidden radius by interpolation around the circle."""
     rows, rays = np.flatnonzero(hidden.any(axis=1) & ~hidden.all(axis=1)), radii.shape[1]
     if not len(rows):
         return radii
@@ -156,25 +156,20 @@ def _bridged(radii: Floats, hidden: Flags) -> Floats:
     return bridged
 
 
-def _highest_nearby(values: Floats, share: float) -> Floats:
-    """The largest value within an arc of this share of a turn."""
-    rays = values.shape[1]
-    half = round(share * rays / 2)
-    wrapped = np.concatenate((values[:, rays - half :], values, values[:, :half]), axis=1)
-    return functools.reduce(np.maximum, (wrapped[:, start : start + rays] for start in range(2 * half + 1)))
-
-
-def _opened(values: Floats, share: float) -> Floats:
-    """With every peak cut down to where it is this share of a turn wide."""
-    return _highest_nearby(-_highest_nearby(-values, share), share)
+def _window(values: Floats, arc: float) -> tuple[int, int]:
+    """Return the size of a filter that spans this share of the circle, within each outline."""
+    return 1, 2 * round(arc * values.shape[1] / 2) + 1
 
 
 def _stumps(excess: Floats, hidden: Flags) -> Flags:
-    """The rays that run into a vessel which the reference lacks here: it stands out further than it is wide."""
+    """Flag the rays that run into a vessel which the reference lacks here: a peak that is higher than it is wide."""
+    from scipy.ndimage import grey_opening, maximum_filter
+
+    narrow, wide = _window(excess, _MAX_SPIKE_ARC), _window(excess, 2 * _MAX_SPIKE_ARC)
     excess = np.where(hidden, np.median(excess, axis=1, keepdims=True), excess)
-    shoulders, base = _opened(excess, _WIDEST_SPIKE), _opened(excess, 2 * _WIDEST_SPIKE)
-    peaks = excess - shoulders > np.maximum(shoulders - base, _LEAST_SPIKE_MM)
-    return (_highest_nearby(peaks.astype(np.float64), _WIDEST_SPIKE) > 0) & (excess > base)
+    shoulders, base = grey_opening(excess, narrow, mode="wrap"), grey_opening(excess, wide, mode="wrap")
+    peaks = excess - shoulders > np.maximum(shoulders - base, _MIN_SPIKE_MM)
+    return np.asarray(maximum_filter(peaks, narrow, mode="wrap") & (excess > base))
 
 
 def _summed_nearby(values: Floats) -> Floats:
@@ -182,11 +177,11 @@ def _summed_nearby(values: Floats) -> Floats:
 
 
 def _without_staircase(radii: Floats, starts: Floats, axes: Floats, grid: Grid) -> Floats:
-    """Outlines with the voxels' steps smoothed away, since the longest chord would pick the highest of them."""
+    """Smooth the voxels' steps out of the outlines, since the longest chord would pick the highest of them."""
     voxel_mm, rays = to_mm(np.ones(3), grid), radii.shape[1]
     found, sigma_mm = radii.max(axis=1) > 0, float(voxel_mm.prod()) ** (1 / 3)
     totals, weights = radii.copy(), np.ones(len(radii))
-    for apart in range(1, _MOST_NEIGHBOURS + 1):
+    for apart in range(1, _MAX_AVERAGED_NEIGHBOURS + 1):
         squared = ((starts[apart:] - starts[:-apart]) ** 2).sum(axis=1)
         weight = np.exp(-squared / (2 * sigma_mm**2)) * (found[apart:] & found[:-apart])
         for own, other in itertools.permutations((slice(apart, None), slice(-apart))):

@@ -1,26 +1,37 @@
-"""The names that the split can give."""
+"""The vessels' names and label numbers, which are the same in every case, and label maps with those numbers."""
 
-from ...config.catalogue import SEGMENTS
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
 
-__all__ = ["SEGMENTS", "VESSELS"]
+import numpy as np
+from numpy.typing import NDArray
 
-# From the root down. A bovine arch's common trunk is the innominate, with both its limbs.
-VESSELS = (
-    "left_coronary",
-    "right_coronary",
-    "innominate",
-    "right_common_carotid",
-    "left_common_carotid",
-    "left_vertebral",
-    "left_subclavian",
-    "aberrant_right_subclavian",
-    "coeliac",
-    "sma",
-    "left_renal",
-    "right_renal",
-    "left_accessory_renal",
-    "right_accessory_renal",
-    "ima",
-    "left_common_iliac",
-    "right_common_iliac",
+from ...engine.grid import Grid
+from ...engine.masks import Mask
+from ..tree import Tree
+from .priors import PRIORS
+
+# From the root down. A bovine arch's common stem is the innominate, with both its sub-branches.
+VESSELS = tuple(sorted(PRIORS, key=lambda name: PRIORS[name].rank))
+# In the order of the numbers.
+NAMED_LABELS: Mapping[str, int] = MappingProxyType(
+    {"background": 0, "trunk": 1, "unnamed": 2}
+    | {name: PRIORS[name].label for name in sorted(PRIORS, key=lambda name: PRIORS[name].label)}
 )
+
+
+def named_masks(tree: Tree) -> dict[str, Mask]:
+    """The tree's voxels under each name of `NAMED_LABELS` but the background, in the order of their numbers.
+
+    `unnamed` holds the branches without a name and whatever belongs to no branch, so that no voxel is lost.
+    """
+    shape = tree.trunk.shape
+    unnamed = [mask for name, mask in tree.branches.items() if name not in NAMED_LABELS]
+    found = tree.branches | {"trunk": tree.trunk, "unnamed": Mask.union([tree.unassigned, *unnamed], shape)}
+    return {name: found.get(name) or Mask.empty(shape) for name, label in NAMED_LABELS.items() if label}
+
+
+def named_label_map(tree: Tree, grid: Grid) -> NDArray[np.integer[Any]]:
+    """The tree as a uint8 label map in the numbering of `NAMED_LABELS`, with the axes of the user's array."""
+    return grid.label_map(list(named_masks(tree).values()))

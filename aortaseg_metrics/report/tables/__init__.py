@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from ...anatomy.naming.names import SEGMENTS
 from ...config import EvalConfig
+from ...config.catalogue import SEGMENTS
 from ...config.metric_types import mean_of
 from ...errors import InputError, format_some
 from ...results import Results

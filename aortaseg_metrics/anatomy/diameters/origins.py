@@ -1,4 +1,4 @@
-"""A branch's diameter along its length and at its origin, and where another mask has that origin."""
+"""Measure a branch's diameter along its length and at its origin, and find that origin in another mask."""
 
 import math
 from dataclasses import dataclass
@@ -22,11 +22,11 @@ FARTHEST_MM = 2 * SEARCH_MM
 ORIGIN_MM = 8.0
 
 _RAYS = 32
-_MOST_SECTIONS = 64
+_MAX_SECTIONS = 64
 # What lies this near another vessel of the reference may be that vessel, predicted a little too wide.
-_THICK_WALL_MM = 3.0
-# A speck under this share of the reference's diameter marks no origin, and nor does a flood.
-_THINNEST_SHARE = 1 / 3
+_NEIGHBOUR_MARGIN_MM = 3.0
+# Anything under this share of the reference's diameter is a speck, and marks no origin.
+_MIN_DIAMETER_SHARE = 1 / 3
 
 
 class Origin(NamedTuple):
@@ -37,7 +37,7 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class BranchGauge:
+class BranchSections:
     """Sections across one branch of a reference.
 
     Attributes:
@@ -55,10 +55,10 @@ class BranchGauge:
 
     @lazy
     def diameter_mm(self) -> float:
-        """The median over the branch and its sub-branches."""
+        """The median diameter of the branch and its sub-branches."""
         count = len(self.centreline.voxels)
         # A 2D image has no sections.
-        planes = self._planes(np.arange(0, count, math.ceil(count / _MOST_SECTIONS))) if self.grid.ndim == 3 else None
+        planes = self._planes(np.arange(0, count, math.ceil(count / _MAX_SECTIONS))) if self.grid.ndim == 3 else None
         return float(np.median(diameters(planes.radii) if planes else 2 * self.centreline.radii_mm))
 
     @lazy
@@ -81,7 +81,7 @@ class BranchGauge:
         # A vessel that is thinner than a voxel may hold none of the points.
         sections = planes.measure(caster, ostium.offsets[on_vessel.argmax()])
         diameter_mm, true_mm = (float(np.median(each.diameters_mm)) for each in (sections, ostium.sections))
-        if not _THINNEST_SHARE * true_mm < diameter_mm < true_mm + SEARCH_MM:
+        if not _MIN_DIAMETER_SHARE * true_mm < diameter_mm < true_mm + SEARCH_MM:
             return Origin(math.nan, diameter_mm)
         across = np.median((sections.centres - ostium.sections.centres)[sections.diameters_mm > 0], axis=0)
         ring = self._origin + (max(diameter_mm, true_mm) / 2 + max(2.0, *self.grid.spacing)) * ostium.spokes
@@ -106,7 +106,7 @@ class BranchGauge:
         return float(np.median(self.centreline.radii_mm))
 
     def _upstream(self, nodes: NDArray[np.intp], length_mm: float) -> NDArray[np.intp]:
-        """The first point at least this far from each towards the origin, or the last there is."""
+        """Return, for each node, the first node at least this far towards the origin, or else the root."""
         parents, points, found = self.centreline.parents, self._points, nodes
         while True:
             moving = (parents[found] >= 0) & (np.linalg.norm(points[found] - points[nodes], axis=1) < length_mm)
@@ -115,7 +115,7 @@ class BranchGauge:
             found = np.where(moving, parents[found], found)
 
     def _planes(self, nodes: NDArray[np.intp]) -> Planes | None:
-        """A little upstream of these points, so that none lies in a tip. Those that cut the feeder are left out."""
+        """Lay planes a little upstream of `nodes`, so that none lies in a tip. Leave out any that cut the feeder."""
         half_mm = max(1.5 * self._radius_mm, 2 * min(self.grid.spacing), 3.0)
         middles = self._upstream(nodes, half_mm)
         tops = self._upstream(middles, half_mm)
@@ -164,7 +164,7 @@ class BranchGauge:
         pairs = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
         pairs = pairs[np.argsort(np.hypot(*pairs.T), kind="stable")]
         offsets = pairs[np.hypot(*pairs.T) <= SEARCH_MM] @ axes[0]
-        thick = neighbours.dilated([math.ceil(_THICK_WALL_MM / step) for step in grid.spacing])
+        thick = neighbours.dilated([math.ceil(_NEIGHBOUR_MARGIN_MM / step) for step in grid.spacing])
         free = holds(thick, planes.centres + offsets[:, None], grid).mean(axis=1) < 0.5
         free[0] = True
         spokes = fans(axes, _RAYS)[0]
@@ -172,14 +172,15 @@ class BranchGauge:
 
 
 class _Ostium(NamedTuple):
-    """What it takes to find an origin in another mask: sections say where it lies across the vessel, and the feeder's
-    wall where it lies along it.
+    """What is needed to find an origin in another mask.
+
+    Sections locate the origin across the vessel, and the feeder's wall locates it along the vessel.
 
     Attributes:
-        caster, sections: of the reference itself.
-        surroundings: the part of the image that is looked at, without the reference's other vessels.
-        offsets: where the vessel may lie, nearest first.
-        direction, spokes: along the vessel, and around it.
+        caster, sections: those of the reference itself.
+        surroundings: the part of the image that is searched, without the reference's other vessels.
+        offsets: the shifts at which the vessel is looked for, smallest first.
+        direction, spokes: unit vectors along the vessel, and around it.
     """
 
     planes: Planes

@@ -1,0 +1,211 @@
+"""Search for the trunk's path through the tree. The best path is the one whose branches can be named best."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..branches.division import Division, division_along, running_quantile
+from ..graph import Floats, arc_lengths
+from ..skeleton.rooted import AORTA_RADIUS_MM, Nodes, RootedTree, Skeleton, bulk_of
+from . import priors
+from .beam_search import SEARCH_ORDER, Hypotheses, search_names
+
+# The trunk may end at a fork whose thinner side has this share of the other's radius, measured over this length.
+_MIN_FORK_RADIUS_SHARE = 0.3
+_FORK_LENGTH_RADII = 8.0
+# Before a narrowing, the trunk ends at the last node with this share of its radius.
+_MIN_END_RADIUS_SHARE = 0.85
+# These bound the search. A path that scores this much below the best path is not labelled at all.
+_MAX_ROUTES, _MAX_ENDS, _MAX_ANCHORS = 6, 24, 3
+_PATH_PRUNING_MARGIN = 15.0
+# The bulkiest path through an aorta covers at least this share of it, even with all the vessels of the neck.
+_MIN_MAIN_PATH_SHARE = 0.3
+# A name is given when the hypotheses that agree on it hold this share of the probability.
+_MIN_NAME_PROBABILITY = 0.9
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """The most plausible trunk, branches and names.
+
+    Attributes:
+        division: the trunk, and only those candidates that are branches.
+        is_reversed: whether blood flows from the end of the trunk's path to its start.
+        names: the name of each branch that has a confident one, by its index in the division.
+        odds: the log odds, which rise by about ten with each vessel that fits a name.
+    """
+
+    division: Division
+    is_reversed: bool
+    names: dict[int, str]
+    odds: float
+
+
+def best_anatomy(
+    skeleton: Skeleton, node: int, to_ras: Floats, header_odds: float, heights: Floats | None
+) -> Anatomy | None:
+    """Return the most plausible anatomy, or None for a tangle in which no path stands out.
+
+    The search anchors one end of the trunk and tries each possible other end. The best of those becomes the next
+    anchor, until the best trunk stays the same.
+
+    Args:
+        skeleton: the centreline tree.
+        node: any node of its main piece.
+        to_ras: the rotation from its axes to the patient's, as the header has it.
+        header_odds: the log odds that the header is right, against any one other orientation. At 0 nothing is named.
+        heights: each node's distance outside the trunk, where that is known.
+    """
+    # The bulkiest path from any node ends near one end of the aorta, which is the first anchor.
+    tree = RootedTree.of(skeleton, node)
+    tree = RootedTree.of(skeleton, int(tree.numbers[tree.tips[0]]))
+    whole_bulk = max(float(tree.bulk[0]), 1e-9)
+    samples = np.bincount(skeleton.owners[skeleton.owners >= 0], minlength=len(skeleton.radii))[tree.numbers]
+    if heights is None and samples[tree.onward(0)].sum() < _MIN_MAIN_PATH_SHARE * samples.sum():
+        return None
+
+    anchor = int(tree.numbers[0])
+    tried: dict[frozenset[int], Hypotheses] = {}
+    anchors: list[int] = []
+    while anchor not in anchors and len(anchors) < _MAX_ANCHORS:
+        anchors.append(anchor)
+        tree = RootedTree.of(skeleton, anchor)
+        above = None if heights is None else heights[tree.numbers]
+        paths = [tree.path_to(end) for end in _ends(tree, above)]
+        scores = np.array([_path_score(tree, path, whole_bulk) for path in paths])
+        count = min(np.count_nonzero(scores > scores.max() - _PATH_PRUNING_MARGIN), _MAX_ENDS)
+        for index in np.argsort(-scores, kind="stable")[:count]:
+            if (ends := frozenset((anchor, int(tree.numbers[paths[index][-1]])))) not in tried:
+                division = division_along(tree, paths[index], above)
+                to_beat = max((hypotheses.best_score for hypotheses in tried.values()), default=-np.inf)
+                score = scores[index] - _wide_branches_cost(division)
+                tried[ends] = search_names(division, score, to_ras, header_odds, to_beat)
+        ends = max(tried, key=lambda each: tried[each].best_score)
+        anchor = min(ends - set(anchors), default=anchor)
+    return _anatomy_of(tried[ends], list(tried.values()), may_name=bool(header_odds))
+
+
+def _anatomy_of(best: Hypotheses, tried: list[Hypotheses], *, may_name: bool) -> Anatomy:
+    """Return the top hypothesis of `best`. It has names only if it agrees with the header's orientation."""
+    row = int(best.scores.argmax())
+    names = _confident_names(best, row, tried) if may_name and not best.is_reoriented[row] else {}
+    # An ambiguous stub is a branch only if the hypothesis names it.
+    kept = [
+        index
+        for index, candidate in enumerate(best.division.candidates)
+        if not candidate.neg_log_odds or index in best.chosen[row]
+    ]
+    division = replace(best.division, candidates=[best.division.candidates[index] for index in kept])
+    names = {kept.index(candidate): name for candidate, name in names.items()}
+    return Anatomy(division, bool(best.is_reversed[row]), names, best.best_score)
+
+
+def _confident_names(best: Hypotheses, row: int, tried: list[Hypotheses]) -> dict[int, str]:
+    """Return the names in one `row` of `best` on which nearly all hypotheses agree, weighted by probability.
+
+    Under another trunk, the same vessel is the candidate that holds the same tip.
+    """
+    names = np.flatnonzero(best.chosen[row] >= 0)
+    candidates, tree = best.chosen[row, names], best.division.trunk.tree
+    tips = tree.numbers[tree.tips[[best.division.candidates[candidate].first for candidate in candidates]]]
+    support, total = np.zeros(len(names)), 0.0
+    for hypotheses in tried:
+        if len(weights := np.exp(hypotheses.scores - best.scores[row])):
+            numbers = hypotheses.division.trunk.tree.numbers
+            holders = hypotheses.division.owners()[(numbers == tips[:, None]).argmax(axis=1)]
+            support += weights @ ((hypotheses.chosen[:, names] == holders) & (holders >= 0))
+            total += float(weights.sum())
+    return {
+        int(candidate): SEARCH_ORDER[name]
+        for candidate, name, own in zip(candidates, names, support, strict=True)
+        if own >= _MIN_NAME_PROBABILITY * total
+    }
+
+
+def _path_score(tree: RootedTree, path: Nodes, whole_bulk: float) -> float:
+    """Score a path as a trunk, which holds most of the tree's bulk and does not narrow to a branch at either end."""
+    shares = np.array([_narrowing(tree, way)[1].min() for way in (path, path[::-1])])
+    cost = np.square(np.maximum(priors.TAPER - shares, 0) / priors.TAPER_SPREAD).sum() / 2
+    return float(priors.BULK_ODDS * bulk_of(tree.steps(path), tree.radii[path]).sum() / whole_bulk - cost)
+
+
+def _wide_branches_cost(division: Division) -> float:
+    """Return the cost of the branches that are as wide as the trunk, and so are more likely part of it."""
+    tree, radius = division.trunk.tree, float(np.median(division.trunk.smoothed_radii))
+    cost = 0.0
+    for candidate in division.candidates:
+        if not candidate.neg_log_odds:
+            stem = np.r_[tree.onward(candidate.first)]
+            is_wide = tree.radii[stem] >= priors.TRUNK_LIKE_SHARE * radius
+            cost += priors.WIDE_BRANCH_COST * float(tree.steps(stem) @ is_wide) / radius
+            cost += priors.TOO_WIDE_COST * (
+                2 * min(candidate.radius, tree.radii[candidate.first]) > priors.MAX_BRANCH_WIDTH_MM
+            )
+    return cost
+
+
+def _narrowing(tree: RootedTree, path: Nodes) -> tuple[Floats, Floats]:
+    """Return the radius behind each node, and the widest radius anywhere ahead of it as a share of that."""
+    radii, along = np.minimum(tree.radii[path], AORTA_RADIUS_MM), arc_lengths(tree.points[path])
+    bulk = np.cumsum(radii**3)
+    radius = float(radii[np.searchsorted(bulk, bulk[-1] / 2)])
+    # The lower of a near and a far measure, so that an aneurysm does not make the trunk beyond it look thin.
+    behind = np.minimum(
+        running_quantile(along, radii, -3 * radius, 0, 0.7), running_quantile(along, radii, -12 * radius, 0, 0.4)
+    )
+    ahead = np.maximum.accumulate(running_quantile(along, radii, 0, 2 * radius, 0.5)[::-1])[::-1]
+    return behind, ahead / behind
+
+
+def _ends_along(tree: RootedTree, path: Nodes, heights: Floats | None) -> list[int]:
+    """Return where a trunk along `path` could end: before each lasting narrowing, and at the path's last node.
+
+    A path is first cut where it leaves a known trunk.
+    """
+    if heights is not None:
+        path = path[: np.flatnonzero(heights[path] <= 0).max(initial=0) + 1]
+    behind, shares = _narrowing(tree, path)
+    nodes = []
+    for start, stop in np.flatnonzero(np.diff(shares < priors.TAPER, prepend=False, append=False)).reshape(-1, 2):
+        place = start + int(shares[start:stop].argmin())
+        wide = np.flatnonzero(tree.radii[path[: place + 1]] >= _MIN_END_RADIUS_SHARE * behind[place])
+        nodes.append(int(path[wide[-1] if len(wide) else place]))
+    return [*nodes, int(path[-1])]
+
+
+def _routes(tree: RootedTree) -> tuple[list[Nodes], list[int]]:
+    """Return the paths that the trunk could follow from the root, and the forks on them that could be the bifurcation.
+
+    The paths are the main path, and those that turn off into a side branch that is at least as wide.
+    """
+    others = tree.side_children()
+    starts, forks = [0], []
+    for start in starts:
+        for other in others[(tree.parents[others] >= start) & (tree.parents[others] <= tree.tips[start])].tolist():
+            joint = int(tree.parents[other])
+            radius = tree.radii[joint]
+            if tree.along[tree.tips[other]] - tree.along[joint] < radius or not tree.is_tube[tree.onward(other)].any():
+                continue
+            ways = [
+                np.sort(tree.radii[way : tree.node_after(way, _FORK_LENGTH_RADII * radius) + 1])
+                for way in (other, joint + 1)
+            ]
+            lesser, bulkier = (float(way[len(way) // 2]) for way in ways)
+            # Clip the wider radius: one iliac may have an aneurysm, and two thin twigs are no bifurcation.
+            if min(lesser, bulkier) >= _MIN_FORK_RADIUS_SHARE * np.clip(
+                max(lesser, bulkier), priors.TAPER * radius, radius
+            ):
+                forks.append(joint)
+            if lesser >= bulkier and len(starts) < _MAX_ROUTES:
+                starts.append(other)
+    return [tree.path_to(int(tree.tips[start])) for start in starts], forks
+
+
+def _ends(tree: RootedTree, heights: Floats | None) -> list[int]:
+    """Return the nodes at which a trunk from the root could end."""
+    routes, forks = _routes(tree)
+    ends = [end for route in routes for end in _ends_along(tree, route, heights)]
+    ends += [fork for fork in forks if heights is None or heights[fork] <= 0]
+    return [end for end in dict.fromkeys(ends) if end > 0] or [int(tree.tips[0])]
