@@ -114,8 +114,8 @@ def _orientation(grid: Grid, pose: Pose) -> tuple[Floats, float]:
     if grid.affine is None:
         return np.eye(3), 0.0
     corners = np.array([grid.world_mm(voxel) for voxel in pose.undo_voxels(np.eye(4, 3))])
-    is_made_up = np.count_nonzero(grid.affine[:3]) == np.count_nonzero(grid.affine[:3].diagonal())
-    return unit_vectors(corners[:3] - corners[3]).T, _DEFAULT_HEADER_ODDS if is_made_up else _HEADER_ODDS
+    is_default = np.count_nonzero(grid.affine[:3]) == np.count_nonzero(grid.affine[:3].diagonal())
+    return unit_vectors(corners[:3] - corners[3]).T, _DEFAULT_HEADER_ODDS if is_default else _HEADER_ODDS
 
 
 def _heights(skeleton: Skeleton, lumen: Lumen, wall: Mask) -> Floats:
@@ -137,9 +137,8 @@ def _course(anatomy: Anatomy, parts: VoxelSplit, pose: Pose, lumen: Lumen) -> tu
     places = places[~is_bridge[np.searchsorted(along, places, side="right") - 1] | (places == 0)]
     voxels = points_at(places, along, points) / lumen.voxel_mm
 
-    starts = {
-        index: float(along[::flow][each.origin]) for index, each in enumerate(candidates) if parts.branches[index]
-    }
+    distances = along[::flow]
+    starts = {index: float(distances[each.origin]) for index, each in enumerate(candidates) if parts.branches[index]}
     reach = [candidate.radius for candidate in candidates]
     order = sorted(starts, key=lambda index: (starts[index], anatomy.names.get(index, ""), -reach[index]))
     named = {anatomy.names.get(index, f"branch_{place}"): index for place, index in enumerate(order, start=1)}

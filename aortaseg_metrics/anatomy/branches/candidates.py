@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -86,11 +86,8 @@ def candidates_from(trunk: Trunk, first: int, gap: float) -> list[Candidate]:
     if tree.area_radii[first] > MAX_FUNNEL_WIDTH_RATIO * radius and not trunk.gap_at(first):
         # This is still the trunk, which is oval here or goes on past the end of its course.
         children = first + np.flatnonzero(tree.parents[first : tree.stops[first]] == first)
-        return [
-            candidate
-            for child in children.tolist()
-            for candidate in candidates_from(trunk, child, max(gap, trunk.gap_at(child)))
-        ]
+        found = (candidates_from(trunk, child, max(gap, trunk.gap_at(child))) for child in children.tolist())
+        return list(chain.from_iterable(found))
     neg_log_odds, early = _neg_log_odds(trunk, stem, radius), tree.node_after(first, _EARLY_FORK_MM * trunk.scale)
     candidates: list[Candidate] = []
     opening, forks_early = tree.node_after(first, radius), False if early < tree.tips[first] else None
@@ -129,10 +126,8 @@ def _has_own_origin(trunk: Trunk, stem: slice, fork: int, gap: float) -> bool:
     is_low = trunk.heights[sub_branch] - tree.radii[sub_branch] <= 2 * gap + _MAX_ORIGIN_HEIGHT_RADII * radius
     if not is_low.any():
         return False
-    is_clear = (
-        nearest_balls(tree.points[sub_branch], tree.points[stem], tree.radii[stem])[1]
-        >= _MIN_STEM_CLEARANCE_RADII * tree.radii[sub_branch]
-    )
+    clearances = nearest_balls(tree.points[sub_branch], tree.points[stem], tree.radii[stem])[1]
+    is_clear = clearances >= _MIN_STEM_CLEARANCE_RADII * tree.radii[sub_branch]
     clear = int(is_clear.argmax())
     return bool(is_clear[clear] and is_low[clear : tree.node_after(fork + clear, 2 * radius) - fork + 1].any())
 
@@ -153,9 +148,8 @@ def _neg_log_odds(trunk: Trunk, stem: slice, radius: float) -> float:
     if trunk.is_at_end(stem.start):
         inwards = np.copysign(2 * trunk.smoothed_radii[place], trunk.along[-1] / 2 - trunk.along[place])
         inner = trunk.path[np.abs(trunk.along - trunk.along[place] - inwards).argmin()]
-        onward, own = unit_vectors(
-            tree.points[[trunk.path[place], stem.stop - 1]] - tree.points[[inner, trunk.path[place]]]
-        )
+        end = trunk.path[place]
+        onward, own = unit_vectors(tree.points[[end, stem.stop - 1]] - tree.points[[inner, end]])
         odds += _RIM_ODDS + _HORN_ODDS * max(onward @ own, 0.0)
     # A sac on a neck is widest at its end.
     radius = max(radius, tree.radii[stem][-1])
@@ -185,14 +179,9 @@ def merge_fragments(trunk: Trunk, candidates: list[Candidate]) -> list[Candidate
     """Merge the candidates that are fragments of one vessel. The clear vessels come first, largest first."""
     tree = trunk.tree
     candidates = sorted(candidates, key=lambda candidate: (candidate.neg_log_odds > 0, -tree.bulk[candidate.first]))
-    links = [
-        (own, part)
-        for own, part in combinations(range(len(candidates)), 2)
-        if _are_one_vessel(tree, candidates[own], candidates[part])
-    ]
     heads, firsts = np.arange(len(candidates)), np.array([candidate.first for candidate in candidates], dtype=np.intp)
-    for own, part in links:
-        if heads[part] == part:
+    for own, part in combinations(range(len(candidates)), 2):
+        if heads[part] == part and _are_one_vessel(tree, candidates[own], candidates[part]):
             heads[heads == part] = heads[own]
     return [
         replace(candidate, fragments=tuple(firsts[(heads == index) & (firsts != candidate.first)].tolist()))

@@ -49,12 +49,9 @@ class Division:
         owners = np.full(len(tree.radii), -1)
         firsts = np.array([candidate.first for candidate in self.candidates], dtype=np.intp)
         tips = tree.tips[firsts]
-        starts = [
-            (fragment, index) for index, candidate in enumerate(self.candidates) for fragment in candidate.fragments
-        ]
+        starts = [(node, index) for index, candidate in enumerate(self.candidates) for node in candidate.fragments]
         for index, candidate in enumerate(self.candidates):
-            # Inside the wall, a candidate also owns its funnel: the path back, while that is narrow and leads to no
-            # other.
+            # A candidate also owns its funnel inside the wall, as far back as that is narrow and leads to no other.
             foot = tree.path_to(candidate.first)[:-1]
             is_own = ((foot[:, None] <= tips) & (tips < tree.stops[foot, None])).sum(axis=1) == 1
             is_own &= ~np.isin(foot, self.trunk.path) & (tree.radii[foot] <= MAX_FUNNEL_WIDTH_RATIO * candidate.radius)
@@ -65,10 +62,9 @@ class Division:
             owners[node : tree.stops[node]] = index
         # A twig may be the side of an oval vessel, traced from its neighbour, so it goes to the stem it touches.
         twigs = tree.side_children()
-        lengths = tree.along[tree.tips[twigs]] - tree.along[tree.parents[twigs]]
-        twigs = twigs[
-            (owners[tree.parents[twigs]] >= 0) & (lengths <= _MAX_TWIG_RADII * tree.radii[tree.parents[twigs]])
-        ]
+        forks = tree.parents[twigs]
+        is_short = tree.along[tree.tips[twigs]] - tree.along[forks] <= _MAX_TWIG_RADII * tree.radii[forks]
+        twigs = twigs[is_short & (owners[forks] >= 0)]
         in_twig = tree.in_subtrees(twigs[~tree.leads_to(np.isin(np.arange(len(owners)), tips))[twigs]])
         stems = np.flatnonzero((owners >= 0) & ~in_twig)
         nearest, heights = nearest_balls(tree.points[in_twig], tree.points[stems], tree.radii[stems])
@@ -105,17 +101,14 @@ def division_along(tree: RootedTree, path: Nodes, heights: Floats | None = None)
     trunk = Trunk(tree, path, along, smoothed_radii, scale, places, heights)
     outside = tree.in_subtrees(np.flatnonzero((heights > 0) & ~on_path))
     firsts = np.flatnonzero(outside & ~outside[tree.parents]).tolist()
-    candidates = merge_fragments(
-        trunk, [candidate for first in firsts for candidate in candidates_from(trunk, first, trunk.gap_at(first))]
-    )
-    return Division(trunk, np.flatnonzero(is_wall), candidates)
+    found = [candidate for first in firsts for candidate in candidates_from(trunk, first, trunk.gap_at(first))]
+    return Division(trunk, np.flatnonzero(is_wall), merge_fragments(trunk, found))
 
 
 def _false_lumens(tree: RootedTree, heights: Floats, along: Floats, on_path: Flags) -> Flags:
     """Flag the nodes of false lumens, which are wide and run long beside the trunk, and the paths to them."""
-    is_against = (
-        ~on_path & (tree.radii >= _MIN_FALSE_LUMEN_WIDTH_MM / 2) & (heights - tree.radii <= _MAX_FALSE_LUMEN_GAP_MM)
-    )
+    is_wide = tree.radii >= _MIN_FALSE_LUMEN_WIDTH_MM / 2
+    is_against = ~on_path & is_wide & (heights - tree.radii <= _MAX_FALSE_LUMEN_GAP_MM)
     nodes, firsts = np.flatnonzero(is_against), np.flatnonzero(~on_path & on_path[tree.parents])
     is_lumen = np.zeros(len(on_path), dtype=np.bool_)
     for own in np.split(nodes, np.searchsorted(nodes, firsts)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..graph import Floats
+from ..graph import Floats, points_at
 from ..skeleton.rooted import Nodes, RootedTree
 
 
@@ -32,6 +32,10 @@ class Trunk:
     @property
     def points(self) -> Floats:
         return self.tree.points[self.path]
+
+    def at(self, distances: Floats) -> Floats:
+        """Interpolate the path at these arc lengths."""
+        return points_at(distances, self.along, self.points)
 
     def gap_at(self, node: int) -> float:
         """Return the gap between a node's ball and the wall, or 0 if they overlap."""

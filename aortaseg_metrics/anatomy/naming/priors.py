@@ -171,8 +171,7 @@ PRIORS: dict[str, Prior] = {
 UNEXPECTED_FORK_COST = 2.5
 MISSING_FORK_COST = 3.5
 
-# The arch's direction, from the ascending aorta to the descending at the same height, and the log odds of a perfect
-# fit.
+# The arch's direction, from the ascending to the descending aorta at one height, and the log odds of a perfect fit.
 ARCH_DIRECTION: Direction = (-0.5, -0.85, 0.0)
 ARCH_DEGREES = 22.0
 ARCH_ODDS = 4.0
@@ -182,11 +181,11 @@ ASCENDING_MM, ASCENDING_SPREAD = 100.0, 0.2
 TAPER_ODDS = 1.5
 # The aorta's direction below the arch.
 DESCENT_DIRECTION = _DOWN
-# Three weak signs tell an abdomen from its mirror image. First, the aorta ends left of the midline: this far to the
-# right of the midpoint of the groins, where iliacs of this length end.
+# Three weak signs tell an abdomen from its mirror image. In the first two, left is negative. First, the aorta ends this
+# far from the midpoint of the groins, where iliacs of this length end.
 END_OFFSET_MM, END_OFFSET_SPREAD_MM = -6.5, 5.0
 GROIN_MM = 140.0
-# Second, over this length above its end, the aorta leans to the right by this slope, and so really to the left.
+# Second, over this length above its end, the aorta leans sideways by this slope.
 LEAN_MM = 200.0
 LEAN, LEAN_SPREAD = -0.04, 0.03
 # Third, the right iliac crosses the veins this far along, and so lies in front of the left one by this angle.

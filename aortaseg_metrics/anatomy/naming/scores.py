@@ -11,7 +11,7 @@ import numpy as np
 from ..branches.candidates import DIRECTION_LENGTH_MM
 from ..branches.division import Division
 from ..branches.trunk import Trunk
-from ..graph import Floats, points_at, unit_vectors
+from ..graph import Floats, unit_vectors
 from . import priors
 from .priors import PRIORS
 
@@ -52,18 +52,14 @@ def name_scores(division: Division, frames: Floats, flow: int) -> Floats:
     trunk, candidates, table = division.trunk, division.candidates, PRIORS.values()
     if not candidates:
         return np.zeros((len(frames), len(PRIORS), 0))
-    origins = np.array([candidate.origin for candidate in candidates])
+    origins = np.array([each.origin for each in candidates])
     places, reach = trunk.along[origins], 1.5 * trunk.smoothed_radii[origins]
-    flows = flow * unit_vectors(
-        points_at(places + reach, trunk.along, trunk.points) - points_at(places - reach, trunk.along, trunk.points)
-    )
-    lengths = np.array([candidate.length for candidate in candidates]) / trunk.scale
+    flows = flow * unit_vectors(trunk.at(places + reach) - trunk.at(places - reach))
+    lengths = np.array([each.length for each in candidates]) / trunk.scale
 
     def cosines(expected: Floats, found: Floats) -> Floats:
-        products: Floats = np.einsum(
-            "nai,fai->fna", unit_vectors(expected), unit_vectors(found) @ frames.transpose(0, 2, 1)
-        )
-        return products
+        in_ras = unit_vectors(found) @ frames.transpose(0, 2, 1)
+        return np.asarray(np.einsum("nai,fai->fna", unit_vectors(expected), in_ras))
 
     def column(field: str) -> Floats:
         return np.array([getattr(prior, field) for prior in table], dtype=np.float64)[:, None]
@@ -71,34 +67,25 @@ def name_scores(division: Division, frames: Floats, flow: int) -> Floats:
     # A short stub still points the way that it left, so blend the expected `side` into `aim` by length.
     seen_share = np.minimum(lengths / DIRECTION_LENGTH_MM, 1)[:, None]
     sides = np.broadcast_to(column("side"), (len(PRIORS), len(candidates), 3))
+    aims = sides * (1 - seen_share) + column("aim") * seen_share
+    at_bifurcation = column("at_bifurcation") > 0
     scores = (
         column("odds")
         - deviation_cost(np.log(_widths(division) / column("width")) / priors.WIDTH_SPREAD)
         - angle_cost(cosines(np.broadcast_to(column("flow"), sides.shape), flows), priors.FLOW_DEGREES)
-        - angle_cost(cosines(sides, np.array([candidate.side for candidate in candidates])), priors.SIDE_DEGREES)
-        - angle_cost(
-            cosines(
-                sides * (1 - seen_share) + column("aim") * seen_share,
-                np.array([candidate.aim for candidate in candidates]),
-            ),
-            column("aim_degrees"),
-        )
+        - angle_cost(cosines(sides, np.array([each.side for each in candidates])), priors.SIDE_DEGREES)
+        - angle_cost(cosines(aims, np.array([each.aim for each in candidates])), column("aim_degrees"))
+        - at_bifurcation * priors.UNEXPECTED_FORK_COST * np.array([bool(each.forks_early) for each in candidates])
     )
-    is_iliac = column("at_bifurcation") > 0
-    scores -= (
-        is_iliac * priors.UNEXPECTED_FORK_COST * np.array([bool(candidate.forks_early) for candidate in candidates])
-    )
-    to_end = trunk.along[-1] - places if flow > 0 else places
-    possible = (lengths * [not candidate.neg_log_odds for candidate in candidates] >= column("min_length_mm")) & (
-        ~is_iliac | (to_end <= reach)
-    )
-    return np.where(possible, scores, -np.inf)
+    is_at_end = (trunk.along[-1] - places if flow > 0 else places) <= reach
+    is_long_enough = lengths * [not each.neg_log_odds for each in candidates] >= column("min_length_mm")
+    return np.where(is_long_enough & (is_at_end | ~at_bifurcation), scores, -np.inf)
 
 
 def course_scores(trunk: Trunk, frames: Floats, flow: int) -> Floats:
     """Score the trunk's course in each frame: it may rise to an arch, and then it descends and narrows."""
     radius, places = float(np.median(trunk.smoothed_radii)), np.linspace(0, trunk.along[-1], _COURSE_POINTS)[::flow]
-    points = points_at(places, trunk.along, trunk.points) @ frames.transpose(0, 2, 1)
+    points = trunk.at(places) @ frames.transpose(0, 2, 1)
     rows, heights = np.arange(len(frames)), points[..., 2]
     tops = heights.argmax(axis=1)
     rises, falls = heights[rows, tops] - heights[:, 0], heights[rows, tops] - heights[:, -1]
@@ -106,17 +93,14 @@ def course_scores(trunk: Trunk, frames: Floats, flow: int) -> Floats:
     off_level = np.abs(heights - np.maximum(heights[:, :1], heights[:, -1:]))
     is_before = np.arange(_COURSE_POINTS) < tops[:, None]
     limbs = [points[rows, np.where(limb, off_level, np.inf).argmin(axis=1)] for limb in (is_before, ~is_before)]
-    arch = priors.ARCH_ODDS - angle_cost(
-        unit_vectors(limbs[1] - limbs[0]) @ unit_vectors(np.array(priors.ARCH_DIRECTION)), priors.ARCH_DEGREES
-    )
+    cosines = unit_vectors(limbs[1] - limbs[0]) @ unit_vectors(np.array(priors.ARCH_DIRECTION))
+    arch = priors.ARCH_ODDS - angle_cost(cosines, priors.ARCH_DEGREES)
     scores = np.where(np.minimum(rises, falls) > radius, arch, 0.0)
     scores -= deviation_cost(np.maximum(rises / (priors.ASCENDING_MM * trunk.scale) - 1, 0) / priors.ASCENDING_SPREAD)
     # Only a trunk longer than an arch must end by descending.
     if trunk.along[-1] > priors.ASCENDING_MM * trunk.scale:
-        descent = unit_vectors(points[:, -1] - points[:, -_COURSE_POINTS // 3]) @ unit_vectors(
-            np.array(priors.DESCENT_DIRECTION)
-        )
-        scores -= angle_cost(descent, priors.FLOW_DEGREES)
+        descent = unit_vectors(points[:, -1] - points[:, -_COURSE_POINTS // 3])
+        scores -= angle_cost(descent @ unit_vectors(np.array(priors.DESCENT_DIRECTION)), priors.FLOW_DEGREES)
     # The aorta narrows downstream.
     radii = np.interp(places, trunk.along, trunk.tree.radii[trunk.path])
     upper, _, lower = np.sort(radii.reshape(3, -1), axis=1)[:, _COURSE_POINTS // 9]
@@ -127,21 +111,18 @@ def side_scores(division: Division, frames: Floats, flow: int) -> Floats:
     """Score, in each frame, how much better the trunk's lower end fits than its mirror image would."""
     trunk, tree = division.trunk, division.trunk.tree
     end, length = trunk.along[::flow][-1], min(trunk.along[-1], priors.LEAN_MM * trunk.scale)
-    above, below = points_at(np.array([end - flow * length, end]), trunk.along, trunk.points)
+    above, below = trunk.at(np.array([end - flow * length, end]))
     scores = side_evidence(frames[:, 0] @ unit_vectors(above - below), priors.LEAN, priors.LEAN_SPREAD)
-    at_end = [
-        candidate
-        for candidate in division.candidates
-        if abs(trunk.along[candidate.origin] - end) <= trunk.smoothed_radii[candidate.origin]
-    ]
-    iliacs = [candidate.first for candidate in at_end if candidate.length >= priors.CROSSING_MM * trunk.scale]
+    is_at_end = np.abs(trunk.along - end) <= trunk.smoothed_radii
+    at_end = [each for each in division.candidates if is_at_end[each.origin]]
+    iliacs = [each.first for each in at_end if each.length >= priors.CROSSING_MM * trunk.scale]
     if len(iliacs) != 2:
         return scores
     one, other = tree.points[[tree.node_after(first, priors.CROSSING_MM * trunk.scale) for first in iliacs]]
     rightwards, forwards, _ = (frames @ (one - other)).T
     angles = np.degrees(np.arctan2(forwards * np.sign(rightwards), np.abs(rightwards)))
     scores += side_evidence(angles, priors.CROSSING_DEGREES, priors.CROSSING_SPREAD_DEGREES)
-    if sum(candidate.length >= priors.GROIN_MM for candidate in at_end) == 2:
+    if sum(each.length >= priors.GROIN_MM for each in at_end) == 2:
         groins = (tree.points[tree.tips[iliacs]] - below) @ frames.transpose(0, 2, 1)
         # The iliacs' ends are symmetric about the midline only if one slice has cut both.
         is_level = np.abs(unit_vectors(groins[:, 0] - groins[:, 1])[:, 2]) <= _MAX_LEVEL_SINE

@@ -92,13 +92,10 @@ def _anatomy_of(best: Hypotheses, tried: list[Hypotheses], *, may_name: bool) ->
     row = int(best.scores.argmax())
     names = _confident_names(best, row, tried) if may_name and not best.is_reoriented[row] else {}
     # An ambiguous stub is a branch only if the hypothesis names it.
-    kept = [
-        index
-        for index, candidate in enumerate(best.division.candidates)
-        if not candidate.neg_log_odds or index in best.chosen[row]
-    ]
-    division = replace(best.division, candidates=[best.division.candidates[index] for index in kept])
-    names = {kept.index(candidate): name for candidate, name in names.items()}
+    candidates = best.division.candidates
+    kept = [index for index, each in enumerate(candidates) if not each.neg_log_odds or index in best.chosen[row]]
+    division = replace(best.division, candidates=[candidates[index] for index in kept])
+    names = {kept.index(index): name for index, name in names.items()}
     return Anatomy(division, bool(best.is_reversed[row]), names, best.best_score)
 
 
@@ -117,16 +114,13 @@ def _confident_names(best: Hypotheses, row: int, tried: list[Hypotheses]) -> dic
             holders = hypotheses.division.owners()[(numbers == tips[:, None]).argmax(axis=1)]
             support += weights @ ((hypotheses.chosen[:, names] == holders) & (holders >= 0))
             total += float(weights.sum())
-    return {
-        int(candidate): SEARCH_ORDER[name]
-        for candidate, name, own in zip(candidates, names, support, strict=True)
-        if own >= _MIN_NAME_PROBABILITY * total
-    }
+    is_confident = support >= _MIN_NAME_PROBABILITY * total
+    return {int(best.chosen[row, name]): SEARCH_ORDER[name] for name in names[is_confident]}
 
 
 def _path_score(tree: RootedTree, path: Nodes, whole_bulk: float) -> float:
     """Score a path as a trunk, which holds most of the tree's bulk and does not narrow to a branch at either end."""
-    shares = np.array([_narrowing(tree, way)[1].min() for way in (path, path[::-1])])
+    shares = np.array([_narrowing(tree, nodes)[1].min() for nodes in (path, path[::-1])])
     cost = np.square(np.maximum(priors.TAPER - shares, 0) / priors.TAPER_SPREAD).sum() / 2
     return float(priors.BULK_ODDS * bulk_of(tree.steps(path), tree.radii[path]).sum() / whole_bulk - cost)
 
@@ -140,9 +134,8 @@ def _wide_branches_cost(division: Division) -> float:
             stem = np.r_[tree.onward(candidate.first)]
             is_wide = tree.radii[stem] >= priors.TRUNK_LIKE_SHARE * radius
             cost += priors.WIDE_BRANCH_COST * float(tree.steps(stem) @ is_wide) / radius
-            cost += priors.TOO_WIDE_COST * (
-                2 * min(candidate.radius, tree.radii[candidate.first]) > priors.MAX_BRANCH_WIDTH_MM
-            )
+            start_width = 2 * min(candidate.radius, tree.radii[candidate.first])
+            cost += priors.TOO_WIDE_COST * (start_width > priors.MAX_BRANCH_WIDTH_MM)
     return cost
 
 
@@ -188,17 +181,13 @@ def _routes(tree: RootedTree) -> tuple[list[Nodes], list[int]]:
             radius = tree.radii[joint]
             if tree.along[tree.tips[other]] - tree.along[joint] < radius or not tree.is_tube[tree.onward(other)].any():
                 continue
-            ways = [
-                np.sort(tree.radii[way : tree.node_after(way, _FORK_LENGTH_RADII * radius) + 1])
-                for way in (other, joint + 1)
-            ]
-            lesser, bulkier = (float(way[len(way) // 2]) for way in ways)
+            length = _FORK_LENGTH_RADII * radius
+            sides = [np.sort(tree.radii[child : tree.node_after(child, length) + 1]) for child in (other, joint + 1)]
+            side, main = (float(radii[len(radii) // 2]) for radii in sides)
             # Clip the wider radius: one iliac may have an aneurysm, and two thin twigs are no bifurcation.
-            if min(lesser, bulkier) >= _MIN_FORK_RADIUS_SHARE * np.clip(
-                max(lesser, bulkier), priors.TAPER * radius, radius
-            ):
+            if min(side, main) >= _MIN_FORK_RADIUS_SHARE * np.clip(max(side, main), priors.TAPER * radius, radius):
                 forks.append(joint)
-            if lesser >= bulkier and len(starts) < _MAX_ROUTES:
+            if side >= main and len(starts) < _MAX_ROUTES:
                 starts.append(other)
     return [tree.path_to(int(tree.tips[start])) for start in starts], forks
 

@@ -193,6 +193,7 @@ def find_loops(features: TreeFeatures, gap_mm: float) -> Iterator[Loop]:
     Only loops through the main axis count, since any other lies within one branch.
     """
     tree, on_main_axis = features.tree, features.on_main_axis
+    # Look at the tip of each path that has at least two tubular nodes.
     tubes, firsts = np.append(0, np.cumsum(tree.is_tube)), np.append(0, tree.side_children())
     for tip in tree.tips[firsts[tubes[tree.tips[firsts] + 1] - tubes[firsts] > 1]].tolist():
         path = tree.path_to(tip)
@@ -201,6 +202,7 @@ def find_loops(features: TreeFeatures, gap_mm: float) -> Iterator[Loop]:
         gaps = norms(steps) - tree.radii - radius
         near = np.flatnonzero(gaps <= gap_mm)
         near = near[unit_vectors(steps[near]) @ unit_vectors(-steps[last[0]]) >= _MIN_AHEAD_COSINE]
+        # The last common ancestor of the tip and each node that it points at.
         joints = path[((path <= near[:, None]) & (near[:, None] < tree.stops[path])).sum(axis=1) - 1]
         is_loop = on_main_axis[joints]
         if is_loop.any():
@@ -217,6 +219,7 @@ def crossings(features: TreeFeatures, loop: Loop) -> Iterator[Reconnection]:
     The loop's tip may be where the vessel meets its neighbour, or where it starts, so both are tried.
     """
     tree, path, other = features.tree, loop.path, loop.other
+    # The part of each path that lies on the main path through its end, in reverse.
     own, met = (each[(each > loop.joint) & (tree.tips[each] == tree.tips[each[-1]])][::-1] for each in (path, other))
     reach = CYLINDER_RADII * loop.radius
     is_head_on = tree.along[tree.tips[other[-1]]] - tree.along[other[-1]] <= reach
@@ -242,9 +245,8 @@ def _best_crossing(features: TreeFeatures, line: Nodes, first: int, neighbour: N
     nodes = nodes[nearest_balls(tree.points[nodes], behind.points, _MAX_HIDDEN_RADII * behind.sizes)[1] <= 0]
     if not len(nodes):
         return None
-    costs = behind.costs(features.onward.pick(nodes)) + _neighbour_penalties(
-        features, neighbour, nodes, behind.sizes.max()
-    )
+    costs = behind.costs(features.onward.pick(nodes))
+    costs += _neighbour_penalties(features, neighbour, nodes, behind.sizes.max())
     rows, columns = np.nonzero(costs <= _MAX_CROSSING_COST)
     is_open = _follows_axis(features, behind.points[rows], tree.points[nodes[columns]], behind.sizes[rows])
     if not is_open.any():
@@ -294,10 +296,8 @@ def short_start(features: TreeFeatures, loop: Loop) -> Iterator[Reconnection]:
         place = int(np.flatnonzero(own == tree.parents[fragment])[0])
         size, back = behind.sizes[place], tree.along[own[place]] - tree.along[own]
         neck = tree.radii[own[(back >= 0) & (back <= CONTACT_RADII * size)]].min()
-        if (
-            neck <= _MAX_CONTACT_NECK_SHARE * size
-            and features.onward.directions[fragment] @ behind.directions[place] < _MAX_PASSING_COSINE
-        ):
+        cosine = features.onward.directions[fragment] @ behind.directions[place]
+        if neck <= _MAX_CONTACT_NECK_SHARE * size and cosine < _MAX_PASSING_COSINE:
             yield Reconnection(np.append(loop.other, own[: place + 1]), fragment, size, _MAX_CROSSING_COST)
 
 

@@ -61,12 +61,8 @@ def _reconnected(skeleton: Skeleton, features: TreeFeatures, reconnection: Recon
     middles = skeleton.points[across]
     if reconnection.neighbour is not None:
         features = TreeFeatures.of(RootedTree.of(skeleton, root), lumen)
-        sub_branches = _sub_branches(
-            features, np.append(line, added), across, tree.numbers[reconnection.neighbour], size
-        )
-        skeleton.parents[sub_branches] = across[
-            nearest_balls(skeleton.points[sub_branches], middles, np.zeros(len(across)))[0]
-        ]
+        firsts = _sub_branches(features, np.append(line, added), across, tree.numbers[reconnection.neighbour], size)
+        skeleton.parents[firsts] = across[nearest_balls(skeleton.points[firsts], middles, np.zeros(len(across)))[0]]
 
     # Remove the old paths that the new centreline replaces.
     tree = RootedTree.of(skeleton, root)
@@ -105,24 +101,20 @@ def _sub_branches(features: TreeFeatures, line: Nodes, across: Nodes, neighbour:
     is_across = np.isin(tree.numbers, across)
     middles, is_own = tree.points[is_across], np.isin(tree.numbers, line) | tree.in_subtrees(np.flatnonzero(is_across))
     before = np.isin(tree.numbers, neighbour) & ~is_own & (_distances(tree.points, middles) > CONTACT_RADII * size)
-    is_other = np.isin(tree.tips, tree.tips[before]) | (
-        tree.is_tube & (features.onward.sizes > _MAX_SUB_BRANCH_RATIO * size)
-    )
+    is_too_wide = tree.is_tube & (features.onward.sizes > _MAX_SUB_BRANCH_RATIO * size)
+    is_other = np.isin(tree.tips, tree.tips[before]) | is_too_wide
     is_other = (is_other & ~is_own) | ((tree.radii > OTHER_VESSEL_RATIO * size) & ~is_across)
 
+    # Flood from the contact, through the samples that lie deep in the mask and clear of other vessels.
     reach = _MAX_SUB_BRANCH_START_RADII * size
     samples = np.flatnonzero(_distances(lumen.graph.points, middles, reach) <= reach)
     heights = nearest_balls(lumen.graph.points[samples], tree.points[is_other], tree.radii[is_other])[1]
-    graph = lumen.graph.part(
-        samples[(lumen.depths[samples] >= _MIN_DEPTH_RADII * radius) & (heights > _MIN_CLEARANCE_RADII * radius)]
-    )
+    is_passable = (lumen.depths[samples] >= _MIN_DEPTH_RADII * radius) & (heights > _MIN_CLEARANCE_RADII * radius)
+    graph = lumen.graph.part(samples[is_passable])
     sources = np.flatnonzero(_distances(graph.points, middles) <= (radius + lumen.cell_mm) / 2)
     reached = graph.points[graph.paths_from(sources, np.ones(len(graph))).costs <= reach]
-    is_sub_branch = (
-        (_distances(tree.points, reached, lumen.cell_mm) <= _MAX_NODE_OFFSET_CELLS * lumen.cell_mm)
-        & ~is_own
-        & ~tree.leads_to(is_other)
-    )
+    is_reached = _distances(tree.points, reached, lumen.cell_mm) <= _MAX_NODE_OFFSET_CELLS * lumen.cell_mm
+    is_sub_branch = is_reached & ~is_own & ~tree.leads_to(is_other)
     firsts: Nodes = tree.numbers[is_sub_branch & ~tree.in_subtrees(np.flatnonzero(is_sub_branch))[tree.parents]]
     return firsts
 
