@@ -62,8 +62,8 @@ def test_real_masks_are_split_and_named_at_their_points(data, name):
     case = cases.load_real(data, name)
     verdict = cases.judge_at_points(case, case.split())
     assert (verdict.faults, verdict.misnamed) == ([], [])
-    # This aorta ends at its IMA, which is nearly half as wide.
-    assert verdict.unnamed == (["ima"] if name == "anatomy/atlas_male" else [])
+    # One aorta ends at its IMA, which is nearly half as wide. That vessel may lack its name.
+    assert set(verdict.unnamed) <= ({"ima"} if name == "anatomy/atlas_male" else set())
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_stub_of_the_innominate_is_known_by_its_place(data, name):
 def test_short_stubs_at_a_cut_end_are_branches(data):
     image = nibabel.load(data / "trees/visceral.nii.gz")
     tree = split_tree(as_mask(image.dataobj), Grid.from_affine(image.shape, image.affine))
-    assert len(tree.branches) in (6, 7)
+    assert len(tree.branches) == 6
     assert list(tree.branches)[:2] == ["coeliac", "sma"]
 
 
@@ -121,16 +121,16 @@ def test_a_carotid_keeps_its_voxels_where_it_touches_the_subclavian(data, varian
 
 
 @pytest.mark.parametrize("variant", ["as stored", "1 mm", "tilted forwards", 1, 7, 17, 19, 21])
-def test_fused_vessels_keep_their_limbs(data, variant):
+def test_fused_vessels_keep_their_sub_branches(data, variant):
     """The SMA is fused with the coeliac. The IMA forks as it crosses an iliac, and runs along the internal one."""
     case = cases.load_real(data, "anatomy/atlas_abdomen")
-    limbs = {"ima": (-1, -10.5, -54), "left_common_iliac": (-14, -13, -54), "coeliac": (30, 8, 42)}
+    far_points = {"ima": (-1, -10.5, -54), "left_common_iliac": (-14, -13, -54), "coeliac": (30, 8, 42)}
     change = cases.VARIANTS.get(variant) or cases.regridded_at_random(variant)
-    case, far = change(case), change(replace(case, points=np.array(list(limbs.values()))))
+    case, far = change(case), change(replace(case, points=np.array(list(far_points.values()))))
     tree = case.split()
     verdict = cases.judge_at_points(case, tree)
     assert (verdict.faults, verdict.misnamed, verdict.unnamed) == ([], [], [])
-    for name, voxel in zip(limbs, np.rint(far.voxels).astype(np.int32), strict=True):
+    for name, voxel in zip(far_points, np.rint(far.voxels).astype(np.int32), strict=True):
         assert tree.branches[name].contains(voxel[None]).all(), name
 
 

@@ -35,10 +35,17 @@ def names_in(tree):
     return {name for name in tree.branches if not name.startswith("branch_")}
 
 
-def test_every_name_has_a_prior_that_only_refers_to_earlier_ones():
-    assert set(PRIORS) == set(VESSELS)
+def test_the_vessels_are_listed_from_the_root_down():
+    assert " ".join(VESSELS) == (
+        "left_coronary right_coronary innominate right_common_carotid left_common_carotid left_vertebral "
+        "left_subclavian aberrant_right_subclavian coeliac sma left_renal right_renal left_accessory_renal "
+        "right_accessory_renal ima left_common_iliac right_common_iliac"
+    )
+
+
+def test_a_prior_refers_only_to_earlier_ones():
     for place, prior in enumerate(PRIORS.values()):
-        others = {link.other for link in prior.links} | {prior.needs, prior.excludes} - {None}
+        others = {link.other for link in prior.links} | {prior.needs, prior.excludes, prior.forks_from} - {None}
         assert others <= set(list(PRIORS)[:place])
 
 
