@@ -10,7 +10,7 @@ import aortaseg_callbacks
 import pytest
 
 import aortaseg_metrics as am
-from aortaseg_metrics import metrics
+from aortaseg_metrics import metrics, phantoms
 
 PUBLIC = {
     name: getattr(package, name)
@@ -31,11 +31,22 @@ def test_it_pickles_and_has_parameters_and_an_example(name):
         assert "Returns:" in arguments or inspect.signature(public).return_annotation in (None, "None")
 
 
+@pytest.fixture(scope="module")
+def example_means():
+    phantom = phantoms.make_phantom(1, spacing=(3, 3, 3))
+    pred = phantoms.remove_branch(phantom.labels, "sma") > 0
+    means = am.evaluate_case(pred, phantom.mask, affine=phantom.affine, metrics="all").means
+    assert (means["fn"], means["fp"], means["branch_detection_rate"]) == ((phantom.labels == 13).sum(), 0, 8 / 9)
+    return means
+
+
 @pytest.mark.parametrize("name", am.CATALOGUE)
-def test_a_metrics_example_runs(name):
+def test_a_metrics_example_gives_its_value(name, example_means):
     (example,) = doctest.DocTestFinder().find(PUBLIC[name], name, module=False, globs={})
     assert doctest.DocTestRunner().run(example, clear_globs=False).failed == 0
-    assert isinstance(example.globs["value"], float)
+    value = example.globs["value"]
+    assert isinstance(value, float)
+    assert value == pytest.approx(example_means[name], rel=1e-12)  # NaN equals nothing.
 
 
 def test_help_shows_each_member_of_the_results():

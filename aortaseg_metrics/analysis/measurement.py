@@ -152,10 +152,10 @@ class MeasuredAorta:
             nearest = profile.distances_mm[np.linalg.norm(profile.centreline - origin, axis=1).argmin()]
             values = (
                 name,
-                branch.gauge.origin_diameter_mm,
+                branch.sections.origin_diameter_mm,
                 *self._grid.world_mm(branch.origin_voxel),
                 math.nan if branch.parent else profile.origins_mm.get(name, float(nearest)),
-                branch.gauge.diameter_mm,
+                branch.sections.diameter_mm,
                 float(branch.centreline.lengths_mm.sum()),
             )
             rows.append(dict(zip(BRANCH_TABLE_COLUMNS, values, strict=True)))

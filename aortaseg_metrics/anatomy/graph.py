@@ -105,11 +105,6 @@ def unit_vectors(vectors: Floats) -> Floats:
     return scaled
 
 
-def arc_lengths(points: Floats) -> Floats:
-    """The distance along a line of points, from the first to each."""
-    return np.concatenate(([0.0], np.cumsum(norms(np.diff(points, axis=0)))))
-
-
 def points_at(distances: Floats, along: Floats, points: Floats) -> Floats:
     """Interpolate a line at some `distances` from its start. `along` holds the arc lengths of its `points`."""
     return np.stack([np.interp(distances, along, column) for column in points.T], axis=-1)

@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..engine.cells import Spacing, permuted
-from ..engine.grid import Grid
+from ..engine.grid import Grid, arc_lengths
 from ..engine.masks import Mask
 from ..engine.nearest import nearest_distances
 from .branches.segments import segments_along
 from .branches.voxels import VoxelSplit, assign_voxels
-from .graph import Floats, arc_lengths, points_at, unit_vectors
+from .graph import Floats, points_at, unit_vectors
 from .naming.beam_search import MAX_BRANCHES
 from .naming.trunk_search import Anatomy, best_anatomy
 from .pose import Pose

@@ -24,7 +24,7 @@ def show(
 
     Writes CASE.png, and CASE_errors.seg.nrrd with the segments missed, extra and wrong label.
     """
-    from ..report.figures.plot_data import Exhibit
+    from ..report.figures.plot_data import PlotData
     from ..report.figures.slicer import errors_nrrd
     from ..report.figures.style import figure_bytes
     from ..report.pictures import case_figure
@@ -45,7 +45,7 @@ def show(
         print(f"No slices: {error}")
         without_image = replace(record, masks=replace(record.masks, image=None))
         png = figure_bytes(lambda: case_figure(without_image, loaded.config))
-    write_files({picture: png, errors: errors_nrrd(Exhibit(record, loaded.config))})
+    write_files({picture: png, errors: errors_nrrd(PlotData(record, loaded.config))})
     print(f"Wrote {picture} and {errors}.")
     if record.masks.grid.affine is None:
         print("The case had no affine, so the segments start at the origin and may not lie over its image.")

@@ -9,9 +9,9 @@ import operator
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from .measurements import Counts, Diameters, MaskPair, Ratio, WholeCase
 from .metric_types import (
     BranchMetric,
     CaseMetric,
@@ -20,22 +20,16 @@ from .metric_types import (
     DistanceMetric,
     Metric,
     PoolableMetric,
-    Ratio,
     StructureMetric,
     as_ratio,
     ratio,
 )
 
-if TYPE_CHECKING:
-    from ..scoring.diameters import DiameterMatch
-    from ..scoring.measured import MeasuredCase
-    from ..scoring.pair import Measures, Pair
-
 SEGMENTS = ("ascending", "arch", "descending", "visceral", "infrarenal")
 _ZERO_TO_ONE = (0.0, 1.0)
 
 
-def _overlap(name: str, title: str, definition: str, formula: Callable[["Measures"], float]) -> CountMetric:
+def _overlap(name: str, title: str, definition: str, formula: Callable[[Counts], float]) -> CountMetric:
     return CountMetric(name, title, definition, formula, worst_and_best=_ZERO_TO_ONE)
 
 
@@ -45,15 +39,15 @@ def _hausdorff(percent: float) -> DistanceMetric:
     return DistanceMetric(f"hd{percent:g}", f"HD{percent:g}", definition, formula)
 
 
-def _branch_rate(name: str, title: str, counted: str, *columns: str) -> BranchMetric:
-    def formula(case: "MeasuredCase") -> Ratio:
-        return case.branches.share(*columns) if case.branches else (0, 0)
+def _branch_rate(name: str, title: str, counted: str, column: str) -> BranchMetric:
+    def formula(case: WholeCase) -> Ratio:
+        return case.branches.share(column) if case.branches else (0, 0)
 
     return BranchMetric(name, title, f"{counted} / branches in the reference", formula, needs_spacing=False)
 
 
 def _of_part(part: str, metric: PoolableMetric) -> BranchMetric:
-    def formula(case: "MeasuredCase") -> Ratio:
+    def formula(case: WholeCase) -> Ratio:
         pair = case.part(part)
         return as_ratio(metric.of(pair) if pair else math.nan)
 
@@ -71,9 +65,9 @@ def _of_part(part: str, metric: PoolableMetric) -> BranchMetric:
 
 
 def _diameter(
-    name: str, title: str, definition: str, formula: Callable[["DiameterMatch"], float], *, error: bool = True
+    name: str, title: str, definition: str, formula: Callable[[Diameters], float], *, error: bool = True
 ) -> DiameterMetric:
-    def of_case(case: "MeasuredCase") -> Ratio:
+    def of_case(case: WholeCase) -> Ratio:
         return as_ratio(formula(case.diameters) if case.diameters else math.nan)
 
     return DiameterMetric(name, title, definition, of_case, unit="mm", better="lower" if error else None)
@@ -95,29 +89,32 @@ def _diameter_errors(segment: str | None) -> tuple[DiameterMetric, DiameterMetri
 
 
 def _origin_error(name: str, title: str, definition: str) -> BranchMetric:
-    def formula(case: "MeasuredCase") -> Ratio:
+    def formula(case: WholeCase) -> Ratio:
         return case.branches.mean_origin_error(name) if case.branches else (0, 0)
 
     return BranchMetric(name, title, f"the mean over branches of {definition}", formula, unit="mm", better="lower")
 
 
-def _kappa(p: "Measures") -> float:
+def _kappa(p: Counts) -> float:
     chance = (p.tp + p.fp) * (p.fp + p.tn) + (p.tp + p.fn) * (p.fn + p.tn)
     return ratio(2 * (p.tp * p.tn - p.fn * p.fp), chance, 1.0)
 
 
-def _nsd(pair: "Measures") -> float:
-    directions, tolerance_mm = pair.distances[:2], pair.config.tolerance_mm_of(pair.structure)
+def _nsd(pair: Counts) -> float:
+    directions, tolerance_mm = pair.distances[:2], pair.nsd_tolerance_mm
     return ratio(sum(each.size_within(tolerance_mm) for each in directions), sum(each.size for each in directions))
 
 
-def _cldice(pair: "Pair") -> float:
+def _cldice(pair: MaskPair) -> float:
     found, true = pair.reference_centreline_found, pair.predicted_centreline_true
     return ratio(2 * found * true, found + true, 0.0)
 
 
-def _soft_dice(p: "Pair") -> float:
-    return DICE.of(p) if p.soft is None else ratio(2 * p.soft.inside, p.soft.total + p.tp + p.fn, 1.0)
+def _soft_dice(p: MaskPair) -> float:
+    if p.soft is None:
+        return DICE.of(p)
+    inside, total = p.soft
+    return ratio(2 * inside, total + p.tp + p.fn, 1.0)
 
 
 # fmt: off
@@ -131,11 +128,11 @@ HD95 = _hausdorff(95)
 ASSD = DistanceMetric("assd", "ASSD", "the mean of the distances from both surfaces, pooled", lambda p: p.assd)
 SCORE_FACTORS = (
     CaseMetric("score_mask", "Mask factor", "the score's factor for the Dice and HD95 of the whole mask",
-               lambda case: as_ratio(case.score_factors.mask)),
+               lambda case: as_ratio(case.score_factors[0])),
     CaseMetric("score_trunk", "Trunk factor", "the score's factor for the trunk's worst stretch and for leaks",
-               lambda case: as_ratio(case.score_factors.trunk)),
+               lambda case: as_ratio(case.score_factors[1])),
     CaseMetric("score_branches", "Branch factor", "the score's factor for branches that are lost or cut off",
-               lambda case: as_ratio(case.score_factors.branches)),
+               lambda case: as_ratio(case.score_factors[2])),
 )
 """Wherever the score is measured, these are recorded with it."""
 

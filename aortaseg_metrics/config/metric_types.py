@@ -3,14 +3,10 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    from ..scoring.measured import MeasuredCase
-    from ..scoring.pair import Measures, Pair
+from .measurements import Counts, MaskPair, Ratio, WholeCase
 
-Ratio = tuple[float, float]
-"""A numerator and a denominator, which are summed over cases. A case without a value has 0 over 0."""
 Average = Literal["micro", "pooled", "slicewise"]
 
 
@@ -60,15 +56,15 @@ class StructureMetric(Metric):
         worst_and_best: the values when one mask is empty and when both are, where the formula has none.
     """
 
-    formula: Callable[["Pair"], float]
+    formula: Callable[[MaskPair], float]
     _: KW_ONLY
     worst_and_best: tuple[float, float] | None = None
 
-    def of(self, pair: "Pair") -> float:
+    def of(self, pair: MaskPair) -> float:
         fixed = self._for_empty_masks(pair)
         return float(self.formula(pair)) if fixed is None else fixed
 
-    def _for_empty_masks(self, pair: "Measures") -> float | None:
+    def _for_empty_masks(self, pair: Counts) -> float | None:
         if self.worst_and_best and pair.status != "scored":
             return self.worst_and_best[pair.status == "absent"]
         return None
@@ -78,9 +74,9 @@ class StructureMetric(Metric):
 class PoolableMetric(StructureMetric):
     """It reads no mask, so it also applies to counts and distances that are pooled over several pairs."""
 
-    formula: Callable[["Measures"], float]
+    formula: Callable[[Counts], float]
 
-    def of(self, pair: "Measures") -> float:
+    def of(self, pair: Counts) -> float:
         fixed = self._for_empty_masks(pair)
         return float(self.formula(pair)) if fixed is None else fixed
 
@@ -100,7 +96,7 @@ class DistanceMetric(PoolableMetric):
     better: Literal["higher", "lower", "zero"] | None = "lower"
     penalised: bool = True
 
-    def of(self, pair: "Measures") -> float:
+    def of(self, pair: Counts) -> float:
         return 0.0 if pair.status == "absent" else float(self.formula(pair))
 
 
@@ -108,7 +104,7 @@ class DistanceMetric(PoolableMetric):
 class CaseMetric(Metric):
     """It has one value for a whole case."""
 
-    formula: Callable[["MeasuredCase"], Ratio]
+    formula: Callable[[WholeCase], Ratio]
 
 
 @dataclass(frozen=True)

@@ -181,6 +181,11 @@ class EvalConfig(BaseModel):
         return [metric_named(name) for name in self.metrics]
 
     @property
+    def conventional_hd_direction(self) -> Literal["max", "pooled"]:
+        """The `hd_direction` of the tool that `convention` names."""
+        return "pooled" if self.convention == "medpy" else "max"
+
+    @property
     def binary_prediction(self) -> bool:
         """Whether the prediction is one mask of all structures."""
         return self.prediction_labels == "binary"

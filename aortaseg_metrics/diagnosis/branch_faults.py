@@ -78,7 +78,7 @@ def faulty_branches(ledger: Ledger) -> Iterator[Cause]:
         if kind:
             yield vessel_cause(kind, own, total, cost, labels)
         else:
-            ledger.spoilt, ledger.spoilt_cost = [row["branch"] for row in own], cost
+            ledger.affected_branches, ledger.affected_cost = [row["branch"] for row in own], cost
 
 
 def _errors_of(kind: str, branch: Branch, ledger: Ledger) -> Mask:
@@ -94,9 +94,9 @@ def _errors_of(kind: str, branch: Branch, ledger: Ledger) -> Mask:
 def _is_the_walls_doing(row: Row, branch: Branch, ledger: Ledger) -> bool:
     """A faulty wall explains a wrong width, and the loss of what is too thin to survive it."""
     wall, line = ledger.wall, branch.centreline
-    if not wall.bite_mm or kind_of(row) == "vessels_misdrawn":
+    if not wall.erosion_depth_mm or kind_of(row) == "vessels_misdrawn":
         return bool(wall.kind) and kind_of(row) == "vessels_misdrawn"
     if wall.kind == "wall_rough" and row["centreline_found"] < _ABSENT_SHARE:
         return False
-    wide = line.radii_mm > wall.bite_mm + min(ledger.grid.spacing) / 2
+    wide = line.radii_mm > wall.erosion_depth_mm + min(ledger.grid.spacing) / 2
     return bool(line.lengths_mm[wide & ~ledger.whole.prediction.contains(line.voxels)].sum() < _EXCUSED_MM)

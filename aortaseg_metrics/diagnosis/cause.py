@@ -16,7 +16,7 @@ class Cause(NamedTuple):
 
     Attributes:
         kind: a key of `PATTERNS`.
-        cost: the mean Dice that it takes, plus `BRANCH_WEIGHT` times the share of the branches that it spoils.
+        cost: the mean Dice that it takes, plus `BRANCH_WEIGHT` times the share of the branches that it affects.
         subjects: what a cohort counts: the names of vessels, or words for labels and segments.
     """
 

@@ -34,7 +34,7 @@ def causes_in_rows(record: CaseRecord, config: EvalConfig, limits: Thresholds) -
     faulty = [row for row in faulty if row["branch"] not in told]
     if _trunk_is_poor(record, config, limits) and (names := [*relabelled, *(row["branch"] for row in faulty)]):
         whole = pooled_counts(rows.values())
-        evidence = f"Dice {number(dice_of([whole]), 'dice')}, {volume_words(whole)}. That spoils {names_words(names)}."
+        evidence = f"Dice {number(dice_of([whole]), 'dice')}, {volume_words(whole)}. That affects {names_words(names)}."
         yield Cause(overlap_kind(whole, limits), evidence, cost_of(rows, rows) + _branch_cost(names, record))
         return
     yield from _relabelled(relabelled, record)

@@ -35,7 +35,7 @@ class Ledger:
         pairs, whole: each structure and their union, with the repairs so far.
         branch_rows: what becomes of each branch with those repairs.
         claimed: the voxels that were filled in or erased.
-        spoilt, spoilt_cost: the branches that a faulty wall took with it, which its finding tells.
+        affected_branches, affected_cost: the branches that a faulty wall took with it, which its finding tells.
         closed: a cause has explained all that was left.
     """
 
@@ -44,8 +44,8 @@ class Ledger:
         self.pairs, self.whole = measured.pairs, measured.whole
         self.branch_rows: list[Row] = record.branches
         self.claimed = Mask.empty(self.grid.shape)
-        self.spoilt: list[str] = []
-        self.spoilt_cost = 0.0
+        self.affected_branches: list[str] = []
+        self.affected_cost = 0.0
         self.closed = False
         self._scored = [name for name, pair in self.pairs.items() if pair.status != "absent"]
 

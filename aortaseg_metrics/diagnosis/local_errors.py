@@ -50,7 +50,7 @@ def deep_parts(ledger: Ledger) -> Iterator[Cause]:
             pieces.overlaps(beyond(errors, other, deep.steps)) > 0
         )
         grave = large | (pieces.overlaps(beyond(errors, other, far)) > 0)
-        if kind == "part_missed" and ledger.wall.bite_mm:
+        if kind == "part_missed" and ledger.wall.erosion_depth_mm:
             grave &= pieces.overlaps(_out_of_the_walls_reach(ledger)) > 0
         if count := int(grave.sum()):
             voxels: Mask = pieces.select(grave)
@@ -63,6 +63,6 @@ def _out_of_the_walls_reach(ledger: Ledger) -> Mask:
     """The reference without its thin parts, such as the tips of vessels, which go with a faulty wall."""
     core = ledger.whole.reference
     for axis in ledger.grid.spatial_axes:
-        for _ in range(round(ledger.wall.bite_mm / ledger.grid.spacing[axis])):
+        for _ in range(round(ledger.wall.erosion_depth_mm / ledger.grid.spacing[axis])):
             core = core.eroded(axes=(axis,))
     return core

@@ -191,13 +191,13 @@ PATTERNS = {
         "Look at the image there, and train on more cases like it.",
     ),
     "wall_thick": Pattern(
-        "The wall lies too far out",
+        "Over-segmented wall",
         "the shallow errors add more than high_ravd to the volume",
         "Check how the masks are resampled, and whether the loss favours recall.",
         "Raise the threshold; the sweep command finds the best.",
     ),
     "wall_thin": Pattern(
-        "The wall lies too far in",
+        "Under-segmented wall",
         "the shallow errors take more than high_ravd from the volume",
         "Check how the masks are resampled, and whether the loss favours precision.",
         "Lower the threshold; the sweep command finds the best.",

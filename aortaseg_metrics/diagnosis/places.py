@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..anatomy.diameters.profile import lengths_along
 from ..anatomy.naming.names import VESSELS
 from ..anatomy.tree import Course, Tree
 from ..engine.cells import permuted
-from ..engine.grid import Grid
+from ..engine.grid import Grid, arc_lengths
 from ..engine.masks import Mask
 from ..scoring.measured import MeasuredCase
 from ..wording import counted, vessel_words
@@ -59,7 +58,7 @@ def segments_at(course: Course, start: int, stop: int) -> list[str]:
 
 def trunk_place(course: Course, point: int, grid: Grid) -> str:
     """Such as `in the descending aorta, 40 mm before the coeliac artery`."""
-    along = lengths_along(course.voxels * grid.spacing)
+    along = arc_lengths(course.voxels * grid.spacing)
     words = [f"in {segment}" for segment in segments_at(course, point, point + 1)]
     origins = {name: along[point] - along[at] for name, at in course.origins.items() if vessel_words(name) != name}
     if not origins:

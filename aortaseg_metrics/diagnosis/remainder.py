@@ -18,7 +18,7 @@ _INNER_SHARE = 0.1
 
 def wall_fault(ledger: Ledger) -> Iterator[Cause]:
     """A wall that is too far out, too far in or rough. It takes all the errors that are left."""
-    wall, spoilt = ledger.wall, ledger.spoilt
+    wall, affected_branches = ledger.wall, ledger.affected_branches
     if wall.kind is None:
         return
     offset = length_words(wall.offset_mm, ledger.grid)
@@ -27,8 +27,8 @@ def wall_fault(ledger: Ledger) -> Iterator[Cause]:
     else:
         verb = "adds {:.0%} to" if wall.volume_change > 0 else "takes {:.0%} from"
         evidence = f"It is off by {offset} on average, which {verb.format(abs(wall.volume_change))} the volume."
-    evidence += f" That spoils {names_words(spoilt)}." if spoilt else ""
-    yield Cause(wall.kind, evidence, ledger.spoilt_cost + ledger.claim_all(spoilt))
+    evidence += f" That affects {names_words(affected_branches)}." if affected_branches else ""
+    yield Cause(wall.kind, evidence, ledger.affected_cost + ledger.claim_all(affected_branches))
 
 
 def last_resort(ledger: Ledger) -> Iterator[Cause]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ..anatomy.diameters.profile import lengths_along, runs_of
+from ..anatomy.diameters.profile import runs_of
 from ..anatomy.diameters.rays import to_voxels
 from ..anatomy.tree import Course
 from ..engine.components import components
-from ..engine.grid import Floats, array_axis
+from ..engine.grid import Floats, arc_lengths, array_axis
 from ..engine.masks import Mask
 from ..scoring.diameters import match_diameters
 from ..wording import counted
@@ -48,7 +48,7 @@ def gaps(ledger: Ledger) -> Iterator[Cause]:
     tree, course = found
     places = np.arange((len(course.voxels) - 1) * _SUBSTEPS + 1) / _SUBSTEPS
     points = np.column_stack([np.interp(places, np.arange(len(course.voxels)), axis) for axis in course.voxels.T])
-    voxels, along = _rounded(points, ledger), lengths_along(points * grid.spacing)
+    voxels, along = _rounded(points, ledger), arc_lengths(points * grid.spacing)
     pieces = components(hit & tree.trunk)
     held, true = pieces.mask.contains(voxels), tree.trunk.contains(voxels)
 
@@ -172,7 +172,7 @@ def wrong_diameters(ledger: Ledger) -> Iterator[Cause]:
     if match is None:
         return
     # A rough wall changes the diameter by chance, from both sides.
-    by_chance_mm = 3 * ledger.wall.bite_mm if ledger.wall.kind == "wall_rough" else 0.0
+    by_chance_mm = 3 * ledger.wall.erosion_depth_mm if ledger.wall.kind == "wall_rough" else 0.0
     profile = match.profile
     every = [each for each in stretches(match) if abs(each.prediction_mm - each.reference_mm) > by_chance_mm]
 

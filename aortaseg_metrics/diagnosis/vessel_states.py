@@ -8,7 +8,7 @@ from ..scoring.record import CaseRecord, Row
 from ..scoring.recording import METHODS
 
 FOUND = "found"
-FAULTS = ("missed", "cut off", "lost further on")
+FAULTS = ("missed", "cut off", "missing distally")
 
 
 def state_of(branch: Row) -> str:

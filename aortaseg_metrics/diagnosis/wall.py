@@ -26,7 +26,7 @@ class Wall(NamedTuple):
     volume_change: float
 
     @property
-    def bite_mm(self) -> float:
+    def erosion_depth_mm(self) -> float:
         """How deep it cuts into the reference in places. A vessel of this radius may go with it."""
         return _DEEPEST_OFFSETS * self.offset_mm if self.kind in ("wall_thin", "wall_rough") else 0.0
 

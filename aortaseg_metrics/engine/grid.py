@@ -126,3 +126,8 @@ def mask_affine(grid: Grid) -> Floats | None:
 def array_axis(axis: int, grid: Grid) -> int:
     """The axis of the user's array that a mask axis is."""
     return grid.axes[axis] - (3 - grid.ndim)
+
+
+def arc_lengths(points: NDArray[np.floating[Any]]) -> Floats:
+    """Return the distance along a line of points, from the first to each."""
+    return np.concatenate(([0.0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))))

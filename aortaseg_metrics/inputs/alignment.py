@@ -46,8 +46,8 @@ class Geometry:
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Where a grid lies in another whose voxels coincide with its own. All is along the other's mask axes.
+class Reorientation:
+    """The axis permutation and flips that put a grid on another's voxels. All is along the other's mask axes.
 
     Attributes:
         axes: which of the grid's own mask axes each one is.
@@ -72,38 +72,47 @@ class Placement:
         return min(self.start) >= 0 and all(np.less_equal(self.stop, target.mask_shape))
 
     def of_mask(self, mask: Mask, target: Geometry) -> Mask:
-        turned = mask.transposed(self.axes).flipped(self.flips)
-        return turned if self.fills(target) else turned.moved(self.start, target.mask_shape)
+        permuted_mask = mask.transposed(self.axes).flipped(self.flips)
+        return permuted_mask if self.fills(target) else permuted_mask.moved(self.start, target.mask_shape)
+
+    def array_order(self, ndim: int) -> list[int]:
+        """Return which of the grid's own array axes each of the other's is. Mask axes count from an array's last."""
+        return [2 - self.axes[2 - axis] for axis in range(ndim)]
+
+    def array_flips(self, ndim: int) -> list[int]:
+        """Return the other's array axes that run the opposite way."""
+        return [2 - axis for axis in self.flips if 2 - axis < ndim]
 
     def of_channels(self, channels: Array) -> Array:
         """A view, for a grid that fills the other."""
         return np.flip(channels.transpose(0, *(axis + 1 for axis in self.axes)), tuple(axis + 1 for axis in self.flips))
 
 
-def placement(source: Geometry, target: Geometry) -> Placement | None:
+def find_reorientation(source: Geometry, target: Geometry) -> Reorientation | None:
     """None where the voxels do not coincide, however the axes are flipped and swapped."""
     mapping = _mapping(source, target)
-    turn = np.rint(mapping[:3, :3]).astype(int)
-    if not (turn @ turn.T == np.eye(3)).all():
+    permutation = np.rint(mapping[:3, :3]).astype(int)
+    if not (permutation @ permutation.T == np.eye(3)).all():
         return None
     steps = voxel_sizes(target.affine)[::-1, None]
-    if (np.abs(mapping[:3, :3] - turn) > np.minimum(_STEP_TOLERANCE_MM / steps, _STEP_TOLERANCE_VOXELS)).any():
+    if (np.abs(mapping[:3, :3] - permutation) > np.minimum(_STEP_TOLERANCE_MM / steps, _STEP_TOLERANCE_VOXELS)).any():
         return None
     # Rounded steps add up along an axis, so the grids are compared where the target's origin is.
-    last = turn @ (np.array(source.mask_shape) - 1)
-    start = apply_affine(mapping, turn.T @ np.minimum(last, 0))
+    last = permutation @ (np.array(source.mask_shape) - 1)
+    start = apply_affine(mapping, permutation.T @ np.minimum(last, 0))
     if np.abs(start - np.rint(start)).max() > _ORIGIN_TOLERANCE_VOXELS:
         if np.abs(mapping[:3, 3] - np.rint(mapping[:3, 3])).max() > _ORIGIN_TOLERANCE_VOXELS:
             return None
         start = mapping[:3, 3] + np.minimum(last, 0)
     first = np.rint(start).astype(int)
-    flips = tuple(np.flatnonzero(turn.sum(axis=1) < 0).tolist())
-    return Placement(_triple(np.abs(turn).argmax(axis=1)), flips, _triple(first), _triple(first + np.abs(last) + 1))
+    flips = tuple(np.flatnonzero(permutation.sum(axis=1) < 0).tolist())
+    axes = _triple(np.abs(permutation).argmax(axis=1))
+    return Reorientation(axes, flips, _triple(first), _triple(first + np.abs(last) + 1))
 
 
-def reorientation(prediction: Geometry, reference: Geometry) -> Placement:
+def required_reorientation(prediction: Geometry, reference: Geometry) -> Reorientation:
     """The flips and swaps of axes that put a prediction on its reference's grid. Any other grid is an `InputError`."""
-    place = placement(prediction, reference)
+    place = find_reorientation(prediction, reference)
     if place and place.fills(reference):
         return place
     found = difference(prediction, reference, ("the prediction", "the reference"))
@@ -128,9 +137,11 @@ def header_fault(prediction: Geometry, reference: Geometry) -> str | None:
     )
     if same_voxels and unit[1] and not unit[0] and _is_blank(reference):
         return lost.format("reference")
-    if _is_blank(prediction) and (same_voxels or (unit[0] and off_centre and not placement(prediction, reference))):
+    if _is_blank(prediction) and (
+        same_voxels or (unit[0] and off_centre and not find_reorientation(prediction, reference))
+    ):
         return lost.format("prediction")
-    mirrored = placement(Geometry(prediction.shape, LPS_TO_RAS @ prediction.affine), reference)
+    mirrored = find_reorientation(Geometry(prediction.shape, LPS_TO_RAS @ prediction.affine), reference)
     if mirrored and mirrored.is_identity(reference):
         return "One of them was saved with an LPS affine in place of RAS. Save it again with its image's affine."
     sizes = np.array([prediction.extent_mm, reference.extent_mm])
@@ -211,7 +222,7 @@ def resampled_channels(channels: Array, source: Geometry, target: Geometry) -> A
 def difference(first: Geometry, second: Geometry, names: tuple[str, str]) -> str:
     """The first thing in which two grids differ, in words."""
     steps = [voxel_sizes(each.affine) for each in (first, second)]
-    place = placement(first, second)
+    place = find_reorientation(first, second)
     if sorted(first.mask_shape) != sorted(second.mask_shape) or (place and place.start == (0, 0, 0)):
         found = [f"is {format_shape(each.shape)}" for each in (first, second)]
     elif not np.allclose(sorted(steps[0]), sorted(steps[1]), rtol=0, atol=_STEP_TOLERANCE_MM):

@@ -11,12 +11,13 @@ import numpy as np
 from ..config import ConfigLike, EvalConfig, load_config
 from ..errors import InputError, format_shape, format_some, naming_case
 from ..scoring.case import Case
+from .alignment import Reorientation
 from .arrays import Voxels, as_affines, as_voxels
 from .layout import FIRST_LEVEL, as_batches, refuse_levels, spatial_ndim
 from .metadata import NO_METADATA, Metadata, is_decollated, metadata_of, unwrapped
-from .placing import Turn, turn_between
 from .sample import Sample
 from .spacing import Spacings
+from .tensor_alignment import reorientation_between
 
 _STACKED = "torch.stack and torch.cat keep only the first case's affine. Pass the list of cases as it is"
 
@@ -47,7 +48,7 @@ def samples_of(
         if affines and len(affines) not in (1, count):
             raise InputError(f"there are {len(affines)} affines for {count} cases. Give one, or one per case.")
         stacked = predicted and true and {len(predicted), len(true)} != {count}
-        if stacked and turn_between(predicted[0], _space(arrays[0][0]), true[0], _space(arrays[0][1])):
+        if stacked and reorientation_between(predicted[0], _space(arrays[0][0]), true[0], _space(arrays[0][1])):
             raise InputError(f"the first prediction is oriented unlike its reference, and {_STACKED}.")
         if len(true) != count and spacings is None and affines is None and any(each.has_mm for each in true):
             raise InputError(f"the reference holds {count} cases, but {_STACKED}, or pass spacing=.")
@@ -57,14 +58,14 @@ def samples_of(
     for index, ((voxels, true_voxels), own, of_label) in enumerate(zip(arrays, predicted, true, strict=True)):
         name = ids[index] if ids else case_name(of_label.path) if of_label.path else str(numbers[index])
         with naming_case(name):
-            turn = _turn(own, voxels, of_label, true_voxels)
+            reorientation = _reorientation(own, voxels, of_label, true_voxels)
         identity = ids[index] if ids else of_label.path
         scan = ids[index] if ids else own.path if own.path != identity else None
         steps = tuple(table[index]) if table else None
         if steps and len(steps) == 1:  # One size for every axis.
             steps *= len(_space(voxels))
         matrix = affines[index % len(affines)] if affines else None
-        samples.append(Sample(name, identity, scan, voxels, true_voxels, steps, matrix, of_label, turn))
+        samples.append(Sample(name, identity, scan, voxels, true_voxels, steps, matrix, of_label, reorientation))
     return samples
 
 
@@ -130,15 +131,15 @@ def _space(channels: Voxels) -> tuple[int, ...]:
     return tuple(channels.shape[1:])
 
 
-def _turn(predicted: Metadata, prediction: Voxels, true: Metadata, reference: Voxels) -> Turn | None:
+def _reorientation(predicted: Metadata, prediction: Voxels, true: Metadata, reference: Voxels) -> Reorientation | None:
     shape, true_shape = _space(prediction), _space(reference)
-    turn = turn_between(predicted, shape, true, true_shape)
-    if not turn and shape != true_shape:
+    reorientation = reorientation_between(predicted, shape, true, true_shape)
+    if not reorientation and shape != true_shape:
         raise InputError(
             f"the prediction is {format_shape(shape)} but the reference is {format_shape(true_shape)}. Put the "
             "prediction on the reference's grid, with any channels before the space."
         )
-    return turn
+    return reorientation
 
 
 class _Declared:

@@ -14,10 +14,11 @@ from ..engine.masks import Mask
 from ..engine.scan import memory_order
 from ..errors import InputError, format_mm, format_shape, naming_case
 from ..scoring.case import Case, Masks
+from .alignment import Reorientation
 from .arrays import Voxels, strides_of, transposed
 from .channels import read_prediction, read_reference
 from .metadata import Metadata
-from .placing import IF_ALIGNED, Turn
+from .tensor_alignment import IF_ALIGNED
 
 # A prediction that reaches this Dice as it lies, and under half of that where its affine puts it, refutes its affine.
 _TELLING_DICE = 0.5
@@ -31,7 +32,7 @@ class Sample:
         identity: the id that the user gave, or the path of the reference's file, if any.
         scan: what tells this case from others with its reference: that id, or the path of the image.
         spacing, affine: as the caller gave them. They come before the reference's `metadata`.
-        turn: what brings the prediction's axes into the reference's order and directions.
+        reorientation: what brings the prediction's axes into the reference's order and directions.
     """
 
     name: str
@@ -42,14 +43,13 @@ class Sample:
     spacing: tuple[float, ...] | None
     affine: Floats | None
     metadata: Metadata
-    turn: Turn | None
+    reorientation: Reorientation | None
 
     def read(self, config: EvalConfig) -> Case:
         with naming_case(self.name):
-            order, flips = self.turn or (range(self.prediction.ndim - 1), ())
-            predicted = (
-                transposed(self.prediction, (0, *(axis + 1 for axis in order))) if self.turn else self.prediction
-            )
+            predicted, ndim, moved = self.prediction, self.prediction.ndim - 1, self.reorientation
+            if moved:
+                predicted = transposed(predicted, (0, *(axis + 1 for axis in moved.array_order(ndim))))
             arrays = [each if each.ndim == 4 else each[:, None] for each in (predicted, self.reference)]
             axes = memory_order(arrays[0].shape[1:], strides_of(arrays[0])[1:])
             if axes != ALL_AXES:
@@ -57,13 +57,13 @@ class Sample:
             reference = read_reference(arrays[1], config)
             grid = self._grid(axes, reference.masks)
             found = read_prediction(arrays[0], reference, config)
-            if flips:
+            if moved and (flips := moved.array_flips(ndim)):
                 found = found.flipped([grid.mask_axes[grid.spatial_axes[axis]] for axis in flips])
             source = "given by the caller" if self.spacing else "the reference's affine" if grid.array_spacing else ""
             masks, provenance = (found.masks, reference.masks), self._provenance(grid) | found.provenance
             case = Case(self.name, *masks, grid, found.diverged, found.soft, source, provenance=provenance)
-            if self.turn and tuple(self.prediction.shape[1:]) == grid.array_shape:
-                _refuse_a_turn_already_made(case, self.turn)
+            if moved and tuple(self.prediction.shape[1:]) == grid.array_shape:
+                _refuse_if_already_reoriented(case, moved)
         return case
 
     def _grid(self, axes: Shape, masks: Masks) -> Grid:
@@ -127,14 +127,17 @@ def _box_of(masks: Masks, shape: tuple[int, ...], axes: Shape) -> Sequence[slice
     return [box[grid.mask_axes[axis]] for axis in grid.spatial_axes]
 
 
-def _refuse_a_turn_already_made(case: Case, turn: Turn) -> None:
+def _refuse_if_already_reoriented(case: Case, moved: Reorientation) -> None:
     """`torch.flip` brings the voxels back after MONAI's `Flip` or `Orientation`, and leaves the affine flipped."""
     grid = case.grid
-    turned, true = (
+    reoriented, true = (
         Mask.union(masks.values(), grid.shape).transposed(grid.mask_axes) for masks in (case.prediction, case.reference)
     )
-    size = max(1, turned.count + true.count)
-    by_affine, as_it_lies = (2 * (mask & true).count / size for mask in (turned, turn.undone(turned)))
+    # A 2D image's axes are the last two of its masks.
+    ndim, first, size = grid.ndim, 3 - grid.ndim, max(1, reoriented.count + true.count)
+    unflipped = reoriented.flipped([axis + first for axis in moved.array_flips(ndim)])
+    as_given = unflipped.transposed([*range(first), *(np.argsort(moved.array_order(ndim)) + first).tolist()])
+    by_affine, as_it_lies = (2 * (mask & true).count / size for mask in (reoriented, as_given))
     if as_it_lies > max(_TELLING_DICE, 2 * by_affine):
         raise InputError(
             f"the prediction's affine flips or swaps its axes, which gives a Dice of {by_affine:.2f}, but as its "

@@ -13,7 +13,7 @@ from ..config import ANY, EvalConfig, Label
 from ..engine.masks import Mask
 from ..engine.scan import Array, NotALabelError
 from ..errors import InputError, format_mm, format_shape, format_some, naming_case
-from ..inputs.alignment import Geometry, placement, resampled, resampled_channels
+from ..inputs.alignment import Geometry, find_reorientation, resampled, resampled_channels
 from ..inputs.channels import Prediction, Reference, read_prediction, read_reference
 from ..scoring.case import Case, Masks, SoftRegion, SoftSums
 from .common_grid import common_grid, extended_to, with_shared_forms
@@ -143,7 +143,7 @@ class OpenCase:
 
     def _channels(self, header: Header) -> tuple[Array, Mask | None]:
         """On the target's grid; and the part of it that the file covers, unless that is all."""
-        channels, place = read_channels(header), placement(header, self.target)
+        channels, place = read_channels(header), find_reorientation(header, self.target)
         if place and place.fills(self.target):
             return place.of_channels(channels), None
         planes, rows, columns = header.mask_shape
@@ -173,7 +173,7 @@ class OpenCase:
         return Prediction(joined(part.masks for _, part in files), soft=soft, thresholded=thresholded)
 
     def _placed(self, masks: Masks, header: Header) -> Masks:
-        if place := placement(header, self.target):
+        if place := find_reorientation(header, self.target):
             return {key: place.of_mask(mask, self.target) for key, mask in masks.items()}
         self._prediction.notes.append("it was resampled to the reference's voxels, by nearest neighbour.")
         return {key: resampled(mask, header, self.target) for key, mask in masks.items()}

@@ -11,7 +11,7 @@ from nibabel.orientations import io_orientation
 
 from ..engine.grid import Floats
 from ..errors import InputError, format_shape
-from ..inputs.alignment import Geometry, Placement, difference, enclosing, header_fault, placement
+from ..inputs.alignment import Geometry, Reorientation, difference, enclosing, find_reorientation, header_fault
 from .header import MAX_VOXELS, Header
 
 
@@ -31,7 +31,7 @@ def with_shared_forms(anchor: Header, others: Sequence[Header]) -> list[Header]:
 
 def _shared_form(anchor: Header, other: Header) -> tuple[Header, Header]:
     pairs = list(itertools.product(_readings(anchor), _readings(other)))
-    places = [(pair, place) for pair in pairs if (place := placement(pair[1], pair[0]))]
+    places = [(pair, place) for pair in pairs if (place := find_reorientation(pair[1], pair[0]))]
     same = [pair for pair, place in places if place.is_identity(pair[0])]
     # Without an orientation, a flip or a crop cannot be told from a wrong header.
     fitting = {place: pair for pair, place in reversed(places) if _fits(place, pair[1], pair[0])}
@@ -86,12 +86,12 @@ def common_grid(references: Sequence[Header], predictions: Sequence[Header], *, 
     anchor, *others = [*references, *predictions]
     target: Geometry = anchor
     for header in others:
-        place = placement(header, anchor)
+        place = find_reorientation(header, anchor)
         if not (place and _fits(place, header, anchor, sibling=header in references)):
             _refuse_other_grid(header, anchor, sibling=header in references, resample=resample)
         target = enclosing(target, header)
     for header in (anchor, *others):
-        if header.scan and placement(header.scan, anchor):
+        if header.scan and find_reorientation(header.scan, anchor):
             target = enclosing(target, header.scan)
     if math.prod(target.shape) > MAX_VOXELS:
         raise InputError(
@@ -101,7 +101,7 @@ def common_grid(references: Sequence[Header], predictions: Sequence[Header], *, 
     return target
 
 
-def _fits(place: Placement, header: Header, anchor: Header, *, sibling: bool = False) -> bool:
+def _fits(place: Reorientation, header: Header, anchor: Header, *, sibling: bool = False) -> bool:
     """Whether a file whose voxels coincide with the anchor's is known to cover another box on purpose."""
     if place.fills(anchor) or (header.cropped and (sibling or anchor.cropped or place.lies_within(anchor))):
         return True
@@ -115,7 +115,7 @@ def _fits(place: Placement, header: Header, anchor: Header, *, sibling: bool = F
 def _refuse_other_grid(header: Header, anchor: Header, *, sibling: bool, resample: bool) -> None:
     names = (str(header.path), anchor.path.name) if sibling else ("the prediction", "the reference")
     found = difference(header, anchor, names)
-    if sibling and not (resample and placement(header, anchor) and header.shape != anchor.shape):
+    if sibling and not (resample and find_reorientation(header, anchor) and header.shape != anchor.shape):
         raise InputError(f"{found}. Give both one grid.")
     if not sibling and (fault := header_fault(header.scan or header, anchor.scan or anchor)):
         raise InputError(f"{found}, which --resample cannot mend. {fault}")

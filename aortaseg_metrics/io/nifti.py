@@ -17,7 +17,7 @@ from nibabel.affines import voxel_sizes
 from ..engine.grid import Floats
 from ..engine.scan import Array
 from ..errors import InputError, format_mm
-from ..inputs.alignment import LPS_TO_RAS, Geometry, placement
+from ..inputs.alignment import LPS_TO_RAS, Geometry, find_reorientation
 from ..inputs.metadata import mm_per_nifti_unit
 from .header import SLAB_BYTES, Header, Segment, Slabs
 
@@ -61,7 +61,7 @@ def open_nifti(path: Path) -> Header:
     dtype = np.dtype(np.float32) if scaled else stored
     found = Header(tuple(sizes[:3]), next(iter(forms.values())), channels, dtype, (path,), slabs, step)
     forms = {name: affine for name, affine in forms.items() if np.isfinite(affine).all()}
-    places = (placement(Geometry(found.shape, affine), found) for affine in forms.values())
+    places = (find_reorientation(Geometry(found.shape, affine), found) for affine in forms.values())
     return replace(
         found,
         segments=_label_table(path, header) if channels == 1 else (),

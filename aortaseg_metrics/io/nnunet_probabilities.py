@@ -11,7 +11,7 @@ from ..config import EvalConfig
 from ..engine.scan import Array
 from ..engine.threads import PARSER_LOCK
 from ..errors import InputError, format_shape
-from ..inputs.alignment import Geometry, reorientation
+from ..inputs.alignment import Geometry, required_reorientation
 from .header import MAX_VOXELS, Header, Slabs
 from .nnunet import nnunet_file, read_json
 from .volumes import SUFFIXES, open_volume, read_labels, reading
@@ -92,7 +92,7 @@ def _stored_shape(path: Path) -> tuple[int, ...]:
 
 def _check_axis_order(channels: Array, grid: Geometry, mask: Header) -> None:
     """nnU-Net labels a voxel only where a foreground channel reaches 0.5."""
-    turned = reorientation(grid, mask).of_channels(channels)
+    turned = required_reorientation(grid, mask).of_channels(channels)
     reached = [turned[:, *each.voxels().T].max(axis=0) >= 0.499 for each in read_labels(mask)[0].values()]
     if reached and np.concatenate(reached).mean() < _LEAST_AGREEMENT:
         raise InputError(

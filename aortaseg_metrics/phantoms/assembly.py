@@ -7,7 +7,9 @@ import numpy as np
 from aortaseg_metrics.phantoms import courses, diseases, variants
 from aortaseg_metrics.phantoms.courses import STEP_MM, Courses, FieldOfView, IliacPlan
 from aortaseg_metrics.phantoms.numbering import TRUNK_LABELS
-from aortaseg_metrics.phantoms.tubes import Tube, arc_lengths
+
+from ..engine.grid import arc_lengths
+from .tubes import Tube
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from aortaseg_metrics.phantoms.canvas import Floats
 from aortaseg_metrics.phantoms.numbering import ILIACS, TRUNK_LABELS, VESSEL_LABELS
-from aortaseg_metrics.phantoms.tubes import Flap, Tube, arc_lengths
+
+from ..engine.grid import arc_lengths
+from .tubes import Flap, Tube
 
 FieldOfView: TypeAlias = Literal["whole", "chest", "abdomen"]
 Branches: TypeAlias = dict[str, tuple[Tube, ...]]

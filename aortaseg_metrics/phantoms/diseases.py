@@ -7,7 +7,9 @@ import numpy as np
 from aortaseg_metrics.phantoms.canvas import Floats
 from aortaseg_metrics.phantoms.courses import Branches, Courses, FieldOfView
 from aortaseg_metrics.phantoms.numbering import ILIACS
-from aortaseg_metrics.phantoms.tubes import Flap, Tube, arc_lengths
+
+from ..engine.grid import arc_lengths
+from .tubes import Flap, Tube
 
 
 def _widened(tube: Tube, position: Floats, radius: float) -> Tube:

@@ -9,13 +9,11 @@ from scipy.interpolate import CubicSpline
 from aortaseg_metrics.phantoms.canvas import Canvas, Floats, Labels
 from aortaseg_metrics.phantoms.ripple import RIPPLE_LIMIT, Ripple
 
+from ..engine.grid import arc_lengths
+
 THINNEST_RADIUS_MM = 1.25
 # A wall moves by at most this share of the radius, so roughness never pinches a vessel off.
 _ROUGHEST_SHARE = 0.3
-
-
-def arc_lengths(points: Floats) -> Floats:
-    return np.concatenate([[0.0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
 
 
 @dataclass(frozen=True, eq=False)

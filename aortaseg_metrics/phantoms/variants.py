@@ -7,7 +7,9 @@ import numpy as np
 from aortaseg_metrics.phantoms.canvas import Floats
 from aortaseg_metrics.phantoms.courses import Branches, Courses, IliacPlan, make_vessel, unit
 from aortaseg_metrics.phantoms.numbering import VESSEL_LABELS
-from aortaseg_metrics.phantoms.tubes import THINNEST_RADIUS_MM, Tube, arc_lengths
+
+from ..engine.grid import arc_lengths
+from .tubes import THINNEST_RADIUS_MM, Tube
 
 # An accessory renal artery has at most this share of the main one's radius.
 _WIDEST_ACCESSORY_SHARE = 0.72

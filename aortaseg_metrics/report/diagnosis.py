@@ -28,7 +28,7 @@ class Finding:
         evidence: what was seen, and where.
         advice: what to try, given what the prediction was.
         cases: all that show it, from the one that it costs most.
-        cost: the mean Dice that it takes plus half the share of the branches that it spoils, per case of the cohort.
+        cost: the mean Dice that it takes plus half the share of the branches that it affects, per case of the cohort.
     """
 
     kind: str

@@ -157,7 +157,7 @@ def _preparation(config: EvalConfig) -> list[str]:
 
 
 def _distances(config: EvalConfig, shown: Sequence[str]) -> list[str]:
-    own_direction = "pooled" if config.convention == "medpy" else "max"
+    own_direction = config.conventional_hd_direction
     direction = config.hd_direction or own_direction
     if config.convention == "deepmind":
         surface, method = "between surface elements, each weighted by its area", "weighted by area"

@@ -13,7 +13,7 @@ from ..scoring.record import CaseRecord
 from .figures.callouts import FONT_PX, LINE_PX, RING_PX
 from .figures.charts import Chart, charts_of
 from .figures.drawings import Drawing, Panel
-from .figures.plot_data import Exhibit
+from .figures.plot_data import PlotData
 from .figures.projections import agreement_panel, distance_panel, split_panel
 from .figures.slices import slices_panel
 from .figures.style import CHART_INCHES, GREEN, INK, TEXT_SIZE
@@ -43,10 +43,10 @@ def case_figure(record: CaseRecord, config: EvalConfig) -> Figure:
     >>> case_figure(results.records[0], results.config).get_suptitle()
     'a'
     """
-    exhibit = Exhibit(record, config)
-    panels = [agreement_panel(exhibit), *filter(None, [distance_panel(exhibit)])]
-    slices = [slices_panel(exhibit)] if exhibit.measured.case.image else []
-    return _figure_of([panels, [*charts_of(exhibit), *slices]], record.name)
+    plot_data = PlotData(record, config)
+    panels = [agreement_panel(plot_data), *filter(None, [distance_panel(plot_data)])]
+    slices = [slices_panel(plot_data)] if plot_data.measured.case.image else []
+    return _figure_of([panels, [*charts_of(plot_data), *slices]], record.name)
 
 
 def branches_figure(trunk: Mask, branches: Mapping[str, Mask], grid: Grid, unassigned: Mask | None = None) -> Figure:

@@ -1,7 +1,7 @@
 """Which files are this package's own, and so may be replaced or removed.
 
 Each folder that we write to has a hidden list of the names and fingerprints of our files. A file that someone has
-edited since is theirs. A file that is in no list, as from version 0.1, is known by its content.
+edited since is theirs. Results from version 0.1, or copied without that list, are known by their content.
 """
 
 import hashlib
@@ -18,22 +18,13 @@ LEDGER = ".aortaseg-files"
 _END_BYTES = 1 << 23
 _SIGNATURE_BYTES = 1 << 16
 
-_PICTURE = rb"\x89PNG.{,64}Matplotlib"
-# How unlisted files are known: by name and first bytes, and a binary one also by a file of ours that lies beside it.
+# Results and runs must open and go on without the list. Their files are known by name and by their first bytes.
 _SIGNATURES = (
-    (r"summary\.json|selection\.json", rb'\{\n "format_version": \d+,\n "(complete|metric)": ', ""),
-    (r".*\.csv", rb"(\xef\xbb\xbf)?case,structure,status,[^\n]*(tp,fp,fn,tn,|,error\r)", ""),
-    (r".*\.csv", rb"(\xef\xbb\xbf)?(case,branch,detected,connected,iou,|metric,a,b,n,mean_a,mean_b,)", ""),
-    (r"sweep\.csv", rb"threshold,precision,recall,dice,hd95,score,", ""),
-    (r".*\.html?", rb"\s*<!doctype html>.{,400}default-src 'none'.{,200}<title>Segmentation report, ", ""),
-    (r".*\.tex", rb"% Needs \\usepackage\{booktabs\}\.\n\\begin\{table\*\}\n.*\\end\{table\*\}\n\Z", ""),
-    (r".*\.(md|txt)", rb"(\| )?(Structure[ |]+n[ |].*resamples of cases|Metric[ |]+A[ |]+B[ |].*Paired by case)", ""),
-    (r"selection\.txt", rb"Epoch -?\d+ has the best |No epoch was chosen", ""),
-    (r"records\.npz", rb"PK.{28}results\.npy", "summary.json"),
-    (r"sweep\.png", _PICTURE, "sweep.csv"),
-    (r"selection\.png", _PICTURE, "selection.json"),
-    (r"(.*)\.png", _PICTURE, r"\1.nii.gz"),
-    (r"(.*)\.nii\.gz", rb"\x1f\x8b\x08\0{6}\xff", r"\1.png"),
+    (r"summary\.json|selection\.json", rb'\{\n "format_version": \d+,\n "(complete|metric)": '),
+    (r".*\.csv", rb"(\xef\xbb\xbf)?case,structure,status,[^\n]*(tp,fp,fn,tn,|,error\r)"),
+    (r".*\.csv", rb"(\xef\xbb\xbf)?case,branch,detected,connected,"),
+    (r"selection\.txt", rb"Epoch -?\d+ has the best |No epoch was chosen"),
+    (r"records\.npz", rb"PK.{28}results\.npy"),
 )
 
 
@@ -86,14 +77,9 @@ def fingerprint(path: Path) -> str:
     return digest.hexdigest()[:32]
 
 
-def _has_our_signature(path: Path, *, needs_sibling: bool = True) -> bool:
+def _has_our_signature(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
         start = file.read(_SIGNATURE_BYTES)
-    return any(
-        not (sibling and needs_sibling)
-        or _has_our_signature(path.with_name(named.expand(sibling)), needs_sibling=False)
-        for name, content, sibling in _SIGNATURES
-        if (named := re.fullmatch(name, path.name, re.IGNORECASE)) and re.match(content, start, re.DOTALL)
-    )
+    return any(re.fullmatch(name, path.name) and re.match(content, start, re.DOTALL) for name, content in _SIGNATURES)

@@ -9,7 +9,8 @@ from ..anatomy.diameters.origins import FARTHEST_MM, Origin
 from ..anatomy.skeleton.centreline import share_inside
 from ..anatomy.split import split_tree
 from ..config.catalogue import ASSD, DICE, HD95, IOU
-from ..config.metric_types import Ratio, as_ratio, mean_of
+from ..config.measurements import Ratio
+from ..config.metric_types import as_ratio, mean_of
 from ..engine.components import components
 from ..engine.lazy import lazy
 from ..engine.masks import Mask
@@ -145,7 +146,7 @@ class BranchMatch:
         with_origin = in_mm and any(metric.startswith("origin_") for metric in pair.config.metrics)
         origin = Origin(math.nan, math.nan)
         if with_origin:
-            origin = branch.gauge.origin_in(self._with_feeder(name, branch.gauge.surroundings))
+            origin = branch.sections.origin_in(self._with_feeder(name, branch.sections.surroundings))
         values = (
             name,
             detected,
@@ -157,10 +158,10 @@ class BranchMatch:
             max(0, matched.reach.loose_pieces - branch.loose_pieces),
             self._other_label(branch.mask) if self.by_label and not detected else "",
             length_mm,
-            branch.gauge.diameter_mm if in_mm else math.nan,
+            branch.sections.diameter_mm if in_mm else math.nan,
             *pair.grid.world_mm(branch.origin_voxel),
             origin.offset_mm,
-            abs(origin.diameter_mm - branch.gauge.origin_diameter_mm) if with_origin else math.nan,
+            abs(origin.diameter_mm - branch.sections.origin_diameter_mm) if with_origin else math.nan,
             DICE.of(pair),
             *(metric.of(pair) if in_mm else math.nan for metric in (HD95, ASSD)),
         )

@@ -60,9 +60,13 @@ class Measures:
     def assd(self) -> float:
         return self.distances.to_reference.mean_mm(self.distances.to_prediction)
 
+    @property
+    def nsd_tolerance_mm(self) -> float:
+        return self.config.tolerance_mm_of(self.structure)
+
     def hausdorff(self, percent: float) -> float:
         config, distances = self.config, self.distances
-        direction = config.hd_direction or ("pooled" if config.convention == "medpy" else "max")
+        direction = config.hd_direction or config.conventional_hd_direction
         method: PercentileMethod = "area" if config.convention == "deepmind" else config.percentile_method
         if direction == "max":
             return max(distances[0].percentile(percent, method), distances[1].percentile(percent, method))

@@ -59,7 +59,7 @@ class Branch:
     border: Mask
     centreline: Centreline
     centreline_mask: Mask
-    gauge: BranchSections
+    sections: BranchSections
     origin_voxel: tuple[float, ...]
     attached: Mask
     loose_pieces: int = 0
@@ -191,7 +191,7 @@ def _branch(mask: Mask, parent: str | None, feeder: Mask, whole: Mask, grid: Gri
         border=neighbourhood.dilated() - neighbourhood,
         centreline=centreline,
         centreline_mask=Mask.from_voxels(centreline.voxels, grid.shape),
-        gauge=BranchSections(mask, feeder, whole, origin_voxel, centreline, grid),
+        sections=BranchSections(mask, feeder, whole, origin_voxel, centreline, grid),
         origin_voxel=origin_voxel,
         attached=mask,
     )

@@ -15,6 +15,7 @@ from ..anatomy.tree import Course
 from ..engine.compiled import kernel
 from ..engine.grid import Floats, Grid
 from ..engine.intervals import Indices
+from ..engine.lazy import lazy
 from ..engine.masks import Mask
 from .branch_sources import ReferenceAnatomy
 
@@ -80,9 +81,11 @@ class ReferenceTrunk:
         return TrunkErrors(0.0 if self._has_thin_gap(prediction) else self._agreement(prediction), leak_ml)
 
     def _agreement(self, prediction: Mask) -> float:
-        core = self.core_counts
-        found = core - _counts_along(self.core - (self.core & prediction), self.knots, self.grid)
-        widening = _counts_along(self.surroundings & prediction, self.knots, self.grid)
+        errors = self.core - (self.core & prediction), self.surroundings & prediction
+        if not any(errors):
+            return 1.0
+        missed, widening = (_counts_along(mask, self.knots, self.grid) for mask in errors)
+        core, found = self.core_counts, self.core_counts - missed
         for end in self._ends:
             # From the end inwards, a gap is where little is found although a cap was found further out.
             is_gap = (4 * found[end] < core[end]) & (4 * (found[end].cumsum() - found[end]) > core[end].max())
@@ -91,7 +94,7 @@ class ReferenceTrunk:
         return float((found[core > 0] / (core + WIDENING_WEIGHT * widening)[core > 0]).min(initial=1))
 
     def _has_thin_gap(self, prediction: Mask) -> bool:
-        if not self.thin:
+        if not self.thin or not self.thin_counts[self.core_counts == 0].any():
             return False
         inner = slice(self._ends[0][-1], self._ends[1][-1])
         counts = self.core_counts, self.thin_counts, _counts_along(self.thin & prediction, self.knots, self.grid)
@@ -99,7 +102,7 @@ class ReferenceTrunk:
         core, wanted, found = (_summed(each[inner], length_mm) for each in counts)
         return bool(((core == 0) & (wanted > 1) & (found == 0)).any())
 
-    @property
+    @lazy
     def _ends(self) -> tuple[Counts, Counts]:
         """The mm of each end, from the outside inwards."""
         first, last = np.flatnonzero(self.core_counts + self.thin_counts)[[0, -1]]
@@ -114,7 +117,7 @@ class ReferenceTrunk:
 
 def _summed(counts: Counts, length_mm: int) -> Counts:
     """Return the sum over each stretch of this length."""
-    totals = np.concatenate([[0], counts.cumsum()])
+    totals: Counts = np.concatenate([[0], counts.cumsum()])
     return totals[length_mm:] - totals[:-length_mm]
 
 

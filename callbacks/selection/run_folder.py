@@ -10,7 +10,7 @@ from pathlib import Path
 
 from aortaseg_metrics.errors import InputError
 from aortaseg_metrics.results import Results
-from aortaseg_metrics.results.ownership import is_ours, refuse_foreign
+from aortaseg_metrics.results.ownership import is_listed, is_ours, record_as_ours, refuse_foreign
 from aortaseg_metrics.results.store import SUMMARY, load_results, result_paths, save_results
 from aortaseg_metrics.results.writing import write_csv
 
@@ -42,6 +42,10 @@ class RunFolder:
             tempfile.TemporaryFile(dir=self.path).close()
         except OSError as error:
             raise InputError(f"{self.path} cannot be written ({error.strerror}). Pass another out=.") from None
+        # A run of version 0.1, or one that was copied without its hidden files, has no list of what is ours.
+        if not is_listed(history := self.path / "selection.json") and is_ours(history):
+            for path in filter(Path.is_file, (self.path / name for name in _OUTCOME_FILES)):
+                record_as_ours(path)
 
     def refuse_foreign_files(self) -> None:
         """Call it before training, where the run has to use this very folder."""

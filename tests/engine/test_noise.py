@@ -17,7 +17,7 @@ from aortaseg_metrics.phantoms import make_phantom
 from aortaseg_metrics.report.figures.charts import charts_of
 from aortaseg_metrics.report.figures.projections import agreement_panel, largest_distances
 
-from ..support.reports import AFFINE, exhibit_of, pair
+from ..support.reports import AFFINE, pair, plot_data_of
 from ..support.shapes import assert_same
 
 
@@ -181,9 +181,9 @@ def test_the_charts_of_noise_hold_one_labels_distances_and_look_the_same(monkeyp
     ref[8:] = 0
 
     def charted():
-        exhibit = exhibit_of(am.evaluate_case(pred, ref, spacing=(1, 0.7, 2), metrics="dice"))
-        (chart,) = charts_of(exhibit)
-        return chart.svg(), sum("distances" in vars(each) for each in exhibit.measured.pairs.values())
+        plot_data = plot_data_of(am.evaluate_case(pred, ref, spacing=(1, 0.7, 2), metrics="dice"))
+        (chart,) = charts_of(plot_data)
+        return chart.svg(), sum("distances" in vars(each) for each in plot_data.measured.pairs.values())
 
     expected, _ = charted()
     take_in_parts(monkeypatch)
@@ -193,15 +193,15 @@ def test_the_charts_of_noise_hold_one_labels_distances_and_look_the_same(monkeyp
 @pytest.mark.parametrize("convention", ["monai", "deepmind"])
 def test_a_mask_taken_in_pieces_gives_the_same_pictures(monkeypatch, convention):
     noise = np.random.default_rng(0).random(pair()[1].shape) < 0.2
-    exhibit = exhibit_of(am.evaluate_case(noise, pair()[1], affine=AFFINE, metrics="hd95", convention=convention))
-    stored = exhibit_of(am.evaluate_case(noise, pair()[1], affine=AFFINE, metrics="dice"))
+    plot_data = plot_data_of(am.evaluate_case(noise, pair()[1], affine=AFFINE, metrics="hd95", convention=convention))
+    stored = plot_data_of(am.evaluate_case(noise, pair()[1], affine=AFFINE, metrics="dice"))
     expected = [drawing.pixels for drawing in agreement_panel(stored).drawings]
     take_in_parts(monkeypatch, 50)
-    for drawing, pixels in zip(agreement_panel(exhibit).drawings, expected, strict=True):
+    for drawing, pixels in zip(agreement_panel(plot_data).drawings, expected, strict=True):
         assert np.array_equal(drawing.pixels, pixels)
-    assert exhibit.measured.whole.surfaces[0].is_huge
-    assert np.array_equal(exhibit.views[0].thickness(exhibit.measured.whole.prediction), noise.sum(1).T[::-1, ::-1])
+    assert plot_data.measured.whole.surfaces[0].is_huge
+    assert np.array_equal(plot_data.views[0].thickness(plot_data.measured.whole.prediction), noise.sum(1).T[::-1, ::-1])
     surfaces = [mask & ~ndimage.binary_erosion(mask) for mask in (noise, pair()[1] > 0)]
     spacing = np.linalg.norm(AFFINE[:3, :3], axis=0)
     each = [np.where(a, ndimage.distance_transform_edt(~b, spacing), -1) for a, b in (surfaces, surfaces[::-1])]
-    assert largest_distances(exhibit)[0] == pytest.approx(np.maximum(*each).max(axis=1).T[::-1, ::-1])
+    assert largest_distances(plot_data)[0] == pytest.approx(np.maximum(*each).max(axis=1).T[::-1, ::-1])

@@ -16,14 +16,14 @@ from aortaseg_metrics.engine.grid import Grid
 from aortaseg_metrics.engine.masks import Mask
 from aortaseg_metrics.engine.scan import mask_of
 from aortaseg_metrics.io.volumes import open_volume, read_volume
-from aortaseg_metrics.report.figures.plot_data import Exhibit
+from aortaseg_metrics.report.figures.plot_data import PlotData
 from aortaseg_metrics.report.figures.projections import REGION_COLOURS, agreement_panel, largest_distances, split_panel
 from aortaseg_metrics.report.figures.slicer import errors_nrrd
 from aortaseg_metrics.report.figures.slices import slices_of
 from aortaseg_metrics.report.figures.style import PINK, figure_bytes
 from aortaseg_metrics.report.pictures import branches_figure, case_figure
 
-from ..support.reports import AFFINE, exhibit_of, labelled_cohort, pair, stored_as
+from ..support.reports import AFFINE, labelled_cohort, pair, plot_data_of, stored_as
 
 ORIENTATIONS = ["RAS", "LPS", "SAR", "PIL"]
 
@@ -37,21 +37,21 @@ def texts(figure):
 def test_views_are_anatomical_however_the_voxels_are_stored(codes, order):
     images = [stored_as(array, codes) for array in pair()]
     arrays = [np.array(image.dataobj, order=order) for image in images]
-    exhibit = exhibit_of(am.evaluate_case(*arrays, affine=images[0].affine))
-    assert [(view.title, view.ends, view.size_mm) for view in exhibit.views] == [
+    plot_data = plot_data_of(am.evaluate_case(*arrays, affine=images[0].affine))
+    assert [(view.title, view.ends, view.size_mm) for view in plot_data.views] == [
         ("Coronal", "RLSI", (20, 30)),
         ("Sagittal", "APSI", (24, 30)),
     ]
-    for view, drawing in zip(exhibit.views, agreement_panel(exhibit).drawings, strict=True):
+    for view, drawing in zip(plot_data.views, agreement_panel(plot_data).drawings, strict=True):
         image = np.asarray(Image.open(io.BytesIO(drawing.png())).convert("RGB")) / 255
         assert image[0, 0] == pytest.approx(to_rgb(REGION_COLOURS["missed"]))
         assert image[-1, -1] == pytest.approx(to_rgb(REGION_COLOURS["extra"]))
         assert (image[-1, 0] == 1).all()
         assert np.divide(*drawing.size) == pytest.approx(np.divide(*view.size_mm))
-    coronal = exhibit.views[0]
-    assert np.array_equal(coronal.thickness(exhibit.measured.whole.reference), pair()[1].sum(axis=1).T[::-1, ::-1])
-    assert coronal.place(exhibit.worst_point[0]) == (0.5, 1.5)
-    assert largest_distances(exhibit)[0][0, 0] == pytest.approx(np.linalg.norm([9, 8, 9]))
+    coronal = plot_data.views[0]
+    assert np.array_equal(coronal.thickness(plot_data.measured.whole.reference), pair()[1].sum(axis=1).T[::-1, ::-1])
+    assert coronal.place(plot_data.worst_point[0]) == (0.5, 1.5)
+    assert largest_distances(plot_data)[0][0, 0] == pytest.approx(np.linalg.norm([9, 8, 9]))
 
 
 def test_masks_that_are_loaded_in_blocks_are_whole(monkeypatch, tmp_path):
@@ -66,8 +66,8 @@ def test_masks_that_are_loaded_in_blocks_are_whole(monkeypatch, tmp_path):
 def test_a_swapped_label_is_neither_missed_nor_extra():
     reference = pair()[1]
     reference[17:] *= 2
-    exhibit = exhibit_of(am.evaluate_case((3 - reference) % 3, reference, affine=AFFINE))
-    assert {name for name, mask in exhibit.regions.items() if mask} == {"wrong label"}
+    plot_data = plot_data_of(am.evaluate_case((3 - reference) % 3, reference, affine=AFFINE))
+    assert {name for name, mask in plot_data.regions.items() if mask} == {"wrong label"}
 
 
 @pytest.mark.parametrize("convention", ["monai", "medpy", "deepmind"])
@@ -92,8 +92,8 @@ def test_slices_lie_under_their_masks_however_the_image_is_stored(tmp_path, code
     stored_as(reference, "RAS").to_filename(tmp_path / "ref.nii")
     stored_as(300 * reference.astype(np.int16) - 50, codes).to_filename(tmp_path / "ct.nii")
     results = am.evaluate_folders(tmp_path / "pred.nii", tmp_path / "ref.nii", images=tmp_path / "ct.nii")
-    exhibit = exhibit_of(results)
-    slices = slices_of(exhibit, exhibit.focus()[1])
+    plot_data = plot_data_of(results)
+    slices = slices_of(plot_data, plot_data.focus()[1])
     assert len(slices) == 3
     for each in slices:
         assert each.reference[0, 0]
@@ -149,13 +149,13 @@ def test_faulty_vessels_are_named_with_their_fault():
     results = labelled_cohort()
     said = [
         " ".join(
-            text.words for each in agreement_panel(Exhibit(record, results.config)).drawings for text in each.texts
+            text.words for each in agreement_panel(PlotData(record, results.config)).drawings for text in each.texts
         )
         for record in results.records
     ]
     assert ["left renal" in words for words in said] == [True, True, False, False]
     assert "SMA (cut off)" in said[2]
-    assert "left subclavian (lost further on)" in said[3]
+    assert "left subclavian (missing distally)" in said[3]
 
 
 def test_a_part_that_belongs_to_nothing_is_drawn_and_counted(tmp_path):
@@ -163,7 +163,7 @@ def test_a_part_that_belongs_to_nothing_is_drawn_and_counted(tmp_path):
     reference = body.mask.copy()
     reference[:2, :2, 100:102] = 1
     results = am.evaluate_case(body.mask, reference, affine=body.affine)
-    for drawing in agreement_panel(exhibit_of(results)).drawings:
+    for drawing in agreement_panel(plot_data_of(results)).drawings:
         assert np.isclose(drawing.palette[drawing.pixels], to_rgb(PINK)).all(axis=2).sum() == 4
         assert len(drawing.rings) == 1
     assert "1 part (8 voxels)" in am.write_report(results, tmp_path).read_text()
@@ -178,7 +178,7 @@ def test_the_errors_lie_on_the_grid_of_the_reference_as_itk_reads_them(tmp_path,
     prediction, reference = (np.array(image.dataobj, order=order) for image in images)
     affine = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.1, 0.05), (3, -4, 5)) @ images[0].affine
     path = tmp_path / "errors.seg.nrrd"
-    path.write_bytes(errors_nrrd(exhibit_of(am.evaluate_case(prediction, reference, affine=affine))))
+    path.write_bytes(errors_nrrd(plot_data_of(am.evaluate_case(prediction, reference, affine=affine))))
     labels, stored = read_volume(path)
     assert stored == pytest.approx(affine)
     wrong = prediction != reference
@@ -193,7 +193,7 @@ def test_the_errors_lie_on_the_grid_of_the_reference_as_itk_reads_them(tmp_path,
 def test_the_errors_of_a_2d_image_are_one_plane(tmp_path):
     prediction, reference = (array.max(axis=2) for array in pair())
     path = tmp_path / "errors.seg.nrrd"
-    path.write_bytes(errors_nrrd(exhibit_of(am.evaluate_case(prediction, reference, spacing=(1, 2)))))
+    path.write_bytes(errors_nrrd(plot_data_of(am.evaluate_case(prediction, reference, spacing=(1, 2)))))
     labels, affine = read_volume(path)
     assert np.array_equal(labels[..., 0], (reference > prediction) + 2 * (prediction > reference))
     assert affine.diagonal()[:2] == pytest.approx((1, 2))

@@ -197,7 +197,7 @@ def test_vessels_are_counted_by_name_and_by_what_befell_them():
         "1 of 4",
         "0 of 4",
     ]
-    assert rows["left_subclavian"]["Lost further on"] == "1 of 4"
+    assert rows["left_subclavian"]["Missing distally"] == "1 of 4"
 
 
 def test_the_terminal_prints_one_screen(capsys, monkeypatch):
@@ -347,11 +347,11 @@ def test_saved_results_give_the_same_page_and_outlive_their_images(tmp_path):
 def test_200_cases_of_noise_are_all_drawn_in_under_15_mb_and_the_rest_are_named(tmp_path, monkeypatch):
     one = am.evaluate_case(block(8), block(8), affine=np.eye(4), metrics="dice", branches="none")
     records = [replace(one.records[0], name=f"subject{number:03d}") for number in range(230)]
-    panel = gallery.agreement_panel(gallery.Exhibit(records[0], one.config))
+    panel = gallery.agreement_panel(gallery.PlotData(records[0], one.config))
     noise = np.random.default_rng(0).integers(0, 90, (200, 200), np.uint8)
     panel = replace(panel, drawings=[replace(drawing, pixels=noise) for drawing in panel.drawings])
     assert 200 * sum(len(drawing.png()) for drawing in panel.drawings) * 4 / 3 > 15e6, "it would fit as it is"
-    monkeypatch.setattr(gallery, "agreement_panel", lambda exhibit: panel)  # Scoring 200 volumes of noise is slow.
+    monkeypatch.setattr(gallery, "agreement_panel", lambda plot_data: panel)  # Scoring 200 volumes of noise is slow.
     text = am.write_report(am.Results(records, one.config), tmp_path).read_text()
     assert len(text.encode()) < 15e6
     assert text.count('alt="Agreement, coronal') == 200

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from aortaseg_callbacks.selection.run_folder import RunFolder
 
 from aortaseg_metrics import InputError, load_results
 from aortaseg_metrics.cli import main
@@ -77,13 +78,14 @@ def test_a_folder_of_the_first_release_is_ours(tmp_path):
     assert load_results(out).means["dice"] == 0.875
 
 
-def test_the_other_files_of_the_first_release_are_ours(tmp_path):
+def test_a_run_of_the_first_release_goes_on_in_its_folder(tmp_path):
     """Of the report and the binary files, only the first 512 bytes are stored."""
-    stored = sorted((Path(__file__).parents[1] / "stored" / "other_files_1").iterdir())
-    assert [path.name for path in stored if not is_ours(path)] == []
-    assert len(stored) == 15
-    for name in ("sweep.png", "1_branches.png"):  # Any chart starts as these do, so only its neighbour tells.
-        assert not is_ours(Path(shutil.copy(stored[0].with_name(name), tmp_path)))
+    out = shutil.copytree(Path(__file__).parents[1] / "stored" / "other_files_1", tmp_path / "out")
+    folder = RunFolder(out)
+    folder.check_writable()
+    folder.refuse_foreign_files()
+    ours = {path.name for path in out.iterdir() if is_ours(path)}
+    assert ours == {"report.html", "selection.json", "selection.png", "selection.txt"}
 
 
 def test_a_file_is_ours_until_it_is_edited(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 
 import aortaseg_metrics as am
 from aortaseg_metrics import phantoms
-from aortaseg_metrics.report.figures.plot_data import Exhibit
+from aortaseg_metrics.report.figures.plot_data import PlotData
 
 AWKWARD = ("a_b&c", "<script>", r"[1]*50% #{x}~^\$|")
 
@@ -80,5 +80,5 @@ def stored_as(array, codes):
     return nib.Nifti1Image(array, AFFINE).as_reoriented(turn)
 
 
-def exhibit_of(results):
-    return Exhibit(results.records[0], results.config)
+def plot_data_of(results):
+    return PlotData(results.records[0], results.config)

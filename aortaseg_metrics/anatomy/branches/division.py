@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..graph import Flags, Floats, arc_lengths
+from ...engine.grid import arc_lengths
+from ..graph import Flags, Floats
 from ..pose import nearest_balls
 from ..skeleton.rooted import AORTA_RADIUS_MM, Nodes, RootedTree
 from .candidates import MAX_FUNNEL_WIDTH_RATIO, Candidate, candidates_from, merge_fragments

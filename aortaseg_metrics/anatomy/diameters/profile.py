@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...engine.grid import Floats, Grid
+from ...engine.grid import Floats, Grid, arc_lengths
 from ...engine.masks import Mask
 from ..graph import Flags, points_at
 from ..tree import Tree
@@ -102,7 +102,7 @@ def profile_of(tree: Tree, grid: Grid) -> Profile | None:
     planes = Planes(*map(np.concatenate, zip(*(vars(planes).values() for planes, _ in pieces), strict=True)))
     whole, centreline = np.concatenate([whole for _, whole in pieces]), planes.centres
 
-    distances, names = lengths_along(centreline), np.full(len(rough), UNNAMED_SEGMENT, object)
+    distances, names = arc_lengths(centreline), np.full(len(rough), UNNAMED_SEGMENT, object)
     for name, part in course.segments.items():
         names[part] = name
     on_course = np.maximum.accumulate(KDTree(rough).query(centreline)[1])
@@ -115,12 +115,7 @@ def profile_of(tree: Tree, grid: Grid) -> Profile | None:
 
 def _jumps(points: Floats) -> list[int]:
     """Return the index at which each piece of a course starts, after the first."""
-    return [int(step) + 1 for step in np.flatnonzero(np.diff(lengths_along(points)) > _MAX_STEP_MM)]
-
-
-def lengths_along(points: Floats) -> Floats:
-    """Return the same as `graph.arc_lengths`, but for the last bit: the two sum their squares in another order."""
-    return np.concatenate(([0.0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))))
+    return [int(step) + 1 for step in np.flatnonzero(np.diff(arc_lengths(points)) > _MAX_STEP_MM)]
 
 
 def runs_of(values: NDArray[np.generic]) -> list[slice]:
@@ -143,7 +138,7 @@ class _CentrelineFitter:
         if len(points) < 4:
             return None
         # A path through voxels may bend off to the rim at an end, so its ends say little of the direction.
-        along = lengths_along(points)
+        along = arc_lengths(points)
         at_end = np.minimum(along, along[-1] - along) < np.median(radii)
         rough, radii = _resampled(
             *_extended(_smoothed(points, radii, np.where(at_end, _ROUGH_COURSE_WEIGHT, 1.0)), radii)
@@ -221,7 +216,7 @@ class _CentrelineFitter:
 
 
 def _resampled(points: Floats, radii: Floats) -> tuple[Floats, Floats]:
-    along = lengths_along(points)
+    along = arc_lengths(points)
     places = np.arange(0, along[-1] + 1e-9, STEP_MM)
     return points_at(places, along, points), np.interp(places, along, radii)
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...engine.grid import arc_lengths
 from ..branches.division import Division, division_along, running_quantile
-from ..graph import Floats, arc_lengths
+from ..graph import Floats
 from ..skeleton.rooted import AORTA_RADIUS_MM, Nodes, RootedTree, Skeleton, bulk_of
 from . import priors
 from .beam_search import SEARCH_ORDER, Hypotheses, search_names

@@ -13,7 +13,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..graph import Flags, Floats, arc_lengths, norms, unit_vectors
+from ...engine.grid import arc_lengths
+from ..graph import Flags, Floats, norms, unit_vectors
 from ..pose import nearest_balls
 from .lumen import Lumen
 from .rooted import RADIUS_ERROR_MM, Nodes, RootedTree

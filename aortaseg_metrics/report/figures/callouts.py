@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy.ndimage import maximum_filter
 
 from ..wrapping import wrapped
 
@@ -108,13 +109,8 @@ def _placed_in_turn(
 
 
 def grown(image: Flags, steps: int) -> Flags:
-    """Dilated by a square."""
-    wider = image.copy()
-    for _ in range(steps):
-        for view in (wider, wider.T):
-            view[1:] |= view[:-1]
-            view[:-1] |= view[1:]
-    return wider
+    """Dilate by a square."""
+    return np.asarray(maximum_filter(image, 2 * steps + 1))
 
 
 def _starts(own: Flags, others: Flags) -> NDArray[np.float64]:

@@ -8,7 +8,7 @@ import numpy as np
 from ...scoring.pair import Pair
 from ...wording import number
 from .diameter_charts import draw_profiles, trunk_diameter_metrics
-from .plot_data import PERCENTS, Exhibit, Spread
+from .plot_data import PERCENTS, PlotData, Spread
 from .style import BLUE, CHART_INCHES, LEGEND_ABOVE, VERMILION, figure_bytes, style_chart
 
 if TYPE_CHECKING:
@@ -45,17 +45,17 @@ class Chart(NamedTuple):
         return figure_bytes(drawn, "svg")
 
 
-def charts_of(exhibit: Exhibit) -> list[Chart]:
+def charts_of(plot_data: PlotData) -> list[Chart]:
     """The distances of the structure with the largest HD95, and the diameters where the results hold any."""
     charts = []
-    if exhibit.worst_point:
-        name, (worst, *others) = next(iter(exhibit.measurable)), exhibit.measurable.values()
+    if plot_data.worst_point:
+        name, (worst, *others) = next(iter(plot_data.measurable)), plot_data.measurable.values()
         name = f"{'label ' * name.isdecimal()}{name[:_LONGEST_NAME]}{'…' * (len(name) > _LONGEST_NAME)}"
-        title = f"Surface distances: {name}" if len(exhibit.measured.pairs) > 1 else "Surface distances"
+        title = f"Surface distances: {name}" if len(plot_data.measured.pairs) > 1 else "Surface distances"
         plots = [lambda axes: _draw_histograms(axes, worst.pair), lambda axes: _draw_percentiles(axes, worst, others)]
         charts.append(Chart(title, plots))
-    if trunk_diameter_metrics(exhibit.measured.config) and exhibit.measured.diameters:
-        charts.append(Chart("Diameters", [lambda axes: draw_profiles(axes, exhibit.measured)], _BELOW_VESSEL_NAMES))
+    if trunk_diameter_metrics(plot_data.measured.config) and plot_data.measured.diameters:
+        charts.append(Chart("Diameters", [lambda axes: draw_profiles(axes, plot_data.measured)], _BELOW_VESSEL_NAMES))
     return charts
 
 

@@ -10,7 +10,7 @@ from ...results import Results
 from ...scoring.record import PICTURED_CASES, CaseRecord
 from .charts import Chart, charts_of
 from .drawings import Drawing, Panel
-from .plot_data import Exhibit
+from .plot_data import PlotData
 from .projections import agreement_panel, distance_panel
 from .slices import slices_panel
 
@@ -59,18 +59,18 @@ def featured(cases_of_findings: Sequence[Sequence[str]], hd95: Mapping[str, floa
 
 def pictures_of(record: CaseRecord, results: Results, *, full: bool, among: int) -> CasePictures:
     """`among` is the number of cases that share the page's room."""
-    exhibit = Exhibit(record, results.config)
-    room = min(_MOST_IMAGE_BYTES, _PROJECTION_BYTES / among / len(exhibit.views))
-    panels, charts, notes = [_for_page(agreement_panel(exhibit), room)], [], []
+    plot_data = PlotData(record, results.config)
+    room = min(_MOST_IMAGE_BYTES, _PROJECTION_BYTES / among / len(plot_data.views))
+    panels, charts, notes = [_for_page(agreement_panel(plot_data), room)], [], []
     if full:
-        further = [distance_panel(exhibit)]
+        further = [distance_panel(plot_data)]
         try:
-            further += [slices_panel(exhibit)] if exhibit.measured.case.image else []
+            further += [slices_panel(plot_data)] if plot_data.measured.case.image else []
         except (InputError, OSError) as error:  # Saved results can outlive their images.
             notes.append(f"No slices: {error}")
         panels += [_for_page(panel, _MOST_IMAGE_BYTES) for panel in further if panel]
-        charts = chart_addresses(charts_of(exhibit))
-    if exhibit.split_has_changed:
+        charts = chart_addresses(charts_of(plot_data))
+    if plot_data.split_has_changed:
         notes.append("Another version of the split found these branches, so the pictures do not name them.")
     return CasePictures(panels, charts, notes)
 

@@ -31,7 +31,7 @@ class Spread(NamedTuple):
     worst_point: tuple[tuple[float, float, float], float] | None
 
 
-class Exhibit:
+class PlotData:
     """A record that kept its masks, and the measured case that they give."""
 
     def __init__(self, record: CaseRecord, config: EvalConfig) -> None:

@@ -17,7 +17,7 @@ from ...scoring.record import Row
 from ...wording import counted, number, vessel_label
 from .callouts import LINE_PX, place_callouts
 from .drawings import Drawing, Panel, Text, colours, drawing_of, pixels_per_mm
-from .plot_data import Exhibit
+from .plot_data import PlotData
 from .style import BLUE, GREEN, GREY, ORANGE, PINK, SKY, VERMILION, YELLOW
 from .views import View, two_views
 
@@ -38,27 +38,27 @@ _DISTANCE_LEVELS = 48
 _BAR_PX = (12.0, 200.0)
 
 
-def agreement_panel(exhibit: Exhibit) -> Panel:
+def agreement_panel(plot_data: PlotData) -> Panel:
     """Grey where the masks agree, turning to the colour of the commonest error as its share of the ray grows."""
-    vessels = {_callout(row): mask for row, mask in exhibit.faulty_vessels}
-    key = {name: colour for name, colour in REGION_COLOURS.items() if exhibit.regions[name] or name != "wrong label"}
+    vessels = {_callout(row): mask for row, mask in plot_data.faulty_vessels}
+    key = {name: colour for name, colour in REGION_COLOURS.items() if plot_data.regions[name] or name != "wrong label"}
     # What a lost vessel lacks must show even in front of the trunk.
-    lacking = Mask.union(vessels.values(), exhibit.grid.shape) & exhibit.regions["missed"]
+    lacking = Mask.union(vessels.values(), plot_data.grid.shape) & plot_data.regions["missed"]
     images = []
-    for view in exhibit.views:
-        counts = np.stack([view.thickness(mask) for mask in exhibit.regions.values()])
+    for view in plot_data.views:
+        counts = np.stack([view.thickness(mask) for mask in plot_data.regions.values()])
         total = counts.sum(axis=0)
         share = np.rint(_SHARES * np.minimum((total - counts[0]) / np.maximum(_FULL_SHARE * total, 1e-9), 1))
         tint = np.where(share > 0, _SHARES * counts[1:].argmax(axis=0) + share, 0)
         pixels = np.where(total > 0, _shades(total) + _SHADES * tint, 0)
         if lacking:
             pixels[view.thickness(lacking) > 0] = 1 + _SHADES * _SHARES
-        if exhibit.unassigned:
-            pixels[view.thickness(exhibit.unassigned) > 0] = len(_AGREEMENT_PALETTE) - 1
+        if plot_data.unassigned:
+            pixels[view.thickness(plot_data.unassigned) > 0] = len(_AGREEMENT_PALETTE) - 1
         images.append(pixels)
-    key |= {UNASSIGNED: PINK} if exhibit.unassigned else {}
-    whole = exhibit.measured.whole.reference
-    drawings, note = _with_names(exhibit.views, images, _AGREEMENT_PALETTE, vessels, whole, exhibit.unassigned)
+    key |= {UNASSIGNED: PINK} if plot_data.unassigned else {}
+    whole = plot_data.measured.whole.reference
+    drawings, note = _with_names(plot_data.views, images, _AGREEMENT_PALETTE, vessels, whole, plot_data.unassigned)
     return Panel("Agreement", drawings, key, note)
 
 
@@ -69,20 +69,20 @@ def _callout(branch: Row) -> str:
     return name if state == "missed" else f"{name}\n({state})"
 
 
-def distance_panel(exhibit: Exhibit) -> Panel | None:
+def distance_panel(plot_data: PlotData) -> Panel | None:
     """The largest surface distance along each ray. None where no structure has distances."""
-    if not exhibit.worst_point:
+    if not plot_data.worst_point:
         return None
-    voxel, largest_mm = exhibit.worst_point
-    darkest_mm, scale = max(largest_mm, _DARKEST_FROM_MM), pixels_per_mm(exhibit.views)
+    voxel, largest_mm = plot_data.worst_point
+    darkest_mm, scale = max(largest_mm, _DARKEST_FROM_MM), pixels_per_mm(plot_data.views)
     stops = colours(_DISTANCE_COLOURS)
     along = np.linspace(0, len(stops) - 1, _DISTANCE_LEVELS)
     shades = np.column_stack([np.interp(along, range(len(stops)), channel) for channel in stops.T])
     palette = np.vstack([colours(["white", GREY]), shades])
     drawings, unmeasured = [], False
-    for view, distances in zip(exhibit.views, largest_distances(exhibit), strict=True):
+    for view, distances in zip(plot_data.views, largest_distances(plot_data), strict=True):
         levels = 2 + np.rint(np.minimum(distances / darkest_mm, 1) * (_DISTANCE_LEVELS - 1))
-        pixels = np.where(distances < 0, view.thickness(exhibit.measured.whole.reference) > 0, levels)
+        pixels = np.where(distances < 0, view.thickness(plot_data.measured.whole.reference) > 0, levels)
         unmeasured |= bool((pixels == 1).any())
         x, y = view.place(voxel)
         drawings.append(drawing_of(view, scale, pixels, palette, rings=[(scale * x, scale * y)]))
@@ -91,9 +91,9 @@ def distance_panel(exhibit: Exhibit) -> Panel | None:
     return Panel("Where the distances lie", [*drawings, _colour_bar(shades, darkest_mm)], key, note)
 
 
-def largest_distances(exhibit: Exhibit) -> list[Floats]:
+def largest_distances(plot_data: PlotData) -> list[Floats]:
     """For each view, the largest surface distance behind each pixel, or −1."""
-    pieces = ([view.largest(*points) for view in exhibit.views] for points in exhibit.surface_points())
+    pieces = ([view.largest(*points) for view in plot_data.views] for points in plot_data.surface_points())
     return functools.reduce(lambda so_far, images: list(map(np.maximum, so_far, images)), pieces)
 
 

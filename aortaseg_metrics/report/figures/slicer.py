@@ -6,18 +6,18 @@ from isal import isal_zlib
 from ...engine.cells import permuted
 from ...engine.grid import mask_affine
 from .drawings import colours
-from .plot_data import Exhibit
+from .plot_data import PlotData
 from .projections import REGION_COLOURS
 
 _SEGMENTS = ("missed", "extra", "wrong label")
 
 
-def errors_nrrd(exhibit: Exhibit) -> bytes:
+def errors_nrrd(plot_data: PlotData) -> bytes:
     """A .seg.nrrd on the case's whole grid. Without an affine, positions are index × spacing."""
-    grid = exhibit.grid
+    grid = plot_data.grid
     # NRRD's first axis is the array's first, and runs fastest. A 2D image's single plane comes last.
     fastest_first = grid.mask_axes if grid.ndim == 3 else permuted(grid.mask_axes, (1, 2, 0))
-    masks = [exhibit.regions[name].transposed(fastest_first[::-1]) for name in _SEGMENTS]
+    masks = [plot_data.regions[name].transposed(fastest_first[::-1]) for name in _SEGMENTS]
     sizes = permuted(grid.shape, fastest_first)
     affine = mask_affine(grid)
     steps = np.diag(permuted(grid.spacing, fastest_first)) if affine is None else affine[:3, list(fastest_first)].T

@@ -12,7 +12,7 @@ from ...engine.grid import Floats, mask_affine
 from ...errors import InputError, format_shape
 from .callouts import grown
 from .drawings import Panel, colours, drawing_of, pixels_per_mm
-from .plot_data import Exhibit
+from .plot_data import PlotData
 from .style import ORANGE, SKY
 from .views import View, padded, views_of
 
@@ -32,10 +32,10 @@ class Slice(NamedTuple):
     prediction: NDArray[np.bool_]
 
 
-def slices_panel(exhibit: Exhibit) -> Panel:
+def slices_panel(plot_data: PlotData) -> Panel:
     """Both outlines over the case's image, which this reads. Where they coincide, their colours alternate."""
-    what, voxel = exhibit.focus()
-    slices = slices_of(exhibit, voxel)
+    what, voxel = plot_data.focus()
+    slices = slices_of(plot_data, voxel)
     low, high = np.percentile(np.concatenate([each.image[np.isfinite(each.image)] for each in slices]), (1, 99.5))
     palette = np.vstack([np.linspace([0] * 3, [1] * 3, _GREYS), colours(_OUTLINES.values())])
     scale, drawings = pixels_per_mm([each.view for each in slices], (_SIDE_PX, _SIDE_PX)), []
@@ -58,13 +58,13 @@ def _outline(inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return inside & grown(~inside, 2)
 
 
-def slices_of(exhibit: Exhibit, voxel: NDArray[Any]) -> list[Slice]:
+def slices_of(plot_data: PlotData, voxel: NDArray[Any]) -> list[Slice]:
     """Through a mask index. The image may be stored in another orientation or resolution than the masks."""
     from scipy.ndimage import map_coordinates  # These are slow to import, and most cases have no image.
 
     from ...io.volumes import read_volume
 
-    grid, whole, path = exhibit.grid, exhibit.measured.whole, Path(str(exhibit.measured.case.image))
+    grid, whole, path = plot_data.grid, plot_data.measured.whole, Path(str(plot_data.measured.case.image))
     volume, affine = read_volume(path)
     to_world = mask_affine(grid)
     if to_world is not None and affine is not None and volume.ndim == 3:

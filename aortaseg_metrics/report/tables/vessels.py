@@ -35,7 +35,7 @@ def vessel_table(results: Results) -> Table | None:
         for name, states in by_vessel.items()
     ]
     caption = "Each named vessel, in the cases whose reference has it. Cut off: detected, but not joined to the trunk."
-    caption += " Lost further on: joined, but not followed to its end." * measured
+    caption += " Missing distally: joined, but not followed to its end." * measured
     return Table(
         ["Vessel", "Detection rate", *map(str.capitalize, faults)],
         rows,

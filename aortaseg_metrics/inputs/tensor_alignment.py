@@ -1,13 +1,10 @@
 """How a predicted tensor lies on its reference, where both carry an affine. Files are held to the same rule."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..engine.grid import Floats
-from ..engine.masks import Mask
 from ..errors import InputError, format_shape
-from .alignment import Geometry, difference, placement, reorientation
+from .alignment import Geometry, Reorientation, difference, find_reorientation, required_reorientation
 from .arrays import Sizes, as_affine
 from .metadata import Metadata
 
@@ -18,20 +15,7 @@ _INVERT = "Undo the image's transforms with Invertd, or apply them to the label 
 _PARALLEL_COSINE = 0.999
 
 
-class Turn(NamedTuple):
-    """Axis i of the reference is axis `order[i]` of the prediction, reversed if i is among the `flips`."""
-
-    order: Sizes
-    flips: Sizes
-
-    def undone(self, mask: Mask) -> Mask:
-        """For a mask along the array's axes, of which a 2D image's are the last two."""
-        first = 3 - len(self.order)
-        unflipped = mask.flipped([axis + first for axis in self.flips])
-        return unflipped.transposed([*range(first), *(np.argsort(self.order) + first).tolist()])
-
-
-def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: Sizes) -> Turn | None:
+def reorientation_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: Sizes) -> Reorientation | None:
     """None where the voxels correspond as they are, or no affine says otherwise. Any other grid is an error."""
     if predicted.affine is None or true.affine is None:
         return None
@@ -50,7 +34,7 @@ def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: 
     if predicted.made_up or true.made_up:
         # A default affine holds no position, but two of them still show a flip that only one tensor went through.
         untouched = predicted.made_up and np.allclose(own.affine, np.eye(4))
-        place = None if stale or untouched else placement(own, target)
+        place = None if stale or untouched else find_reorientation(own, target)
         if not (place and place.fills(target)):
             return None
     elif stale:
@@ -66,7 +50,7 @@ def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: 
         return None
     else:
         try:
-            place = reorientation(own, target)
+            place = required_reorientation(own, target)
         except InputError as error:
             # After transforms, they are the likely cause, and not the files' headers.
             transformed = any(each.history and each.history.steps for each in (predicted, true))
@@ -76,11 +60,9 @@ def turn_between(predicted: Metadata, shape: Sizes, true: Metadata, true_shape: 
             lost = np.allclose(_steps(target), 1) and not np.allclose(_steps(own), 1) and shape == true_shape
             fix = f"{IF_ALIGNED} Give the true spacing= with it." if lost else IF_ALIGNED
             raise InputError(f"{cause} {fix}") from None
-    # A placement counts its axes from the array's last.
-    order = tuple(2 - place.axes[2 - axis] for axis in range(len(shape)))
-    flips = tuple(2 - axis for axis in place.flips if 2 - axis < len(shape))
-    identity = tuple(range(len(shape)))
-    return Turn(order, flips) if (flips or order != identity) and sorted(order) == [*identity] else None
+    order = place.array_order(len(shape))
+    changes = place.array_flips(len(shape)) or order != sorted(order)
+    return place if changes and sorted(order) == [*range(len(shape))] else None
 
 
 def _reaches(predicted: Metadata, sizes: Sizes | Floats) -> bool:
