@@ -69,6 +69,7 @@ def test_lightning_cli_on_two_processes():
     assert len(am.load_results("lightning_logs/version_0/aortaseg/best").records) == 5
 
 
+@pytest.mark.filterwarnings("ignore:parsing config_file")
 def test_the_monai_bundle(monkeypatch):
     configs = EXAMPLES / "monai_bundle/configs"
     files = {"config_file": str(configs / "train.yaml"), "meta_file": str(configs / "metadata.json")}

@@ -84,7 +84,8 @@ def csv_bytes(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) ->
 
 def json_text(content: Any, indent: int | None = 1) -> str:
     """Strict JSON: NaN is null, and infinity is the text "inf"."""
-    return json.dumps(_strict(content), indent=indent, allow_nan=False) + "\n"
+    separators = None if indent else (",", ":")
+    return json.dumps(_strict(content), indent=indent, separators=separators, allow_nan=False) + "\n"
 
 
 def _cell(value: Any) -> Any:

@@ -82,7 +82,7 @@ def score_case(
             spacing=case.grid.array_spacing and list(case.grid.array_spacing),
             spacing_source=case.spacing_source,
             ratios={metric.name: list(metric.formula(measured)) for metric in of_case},
-            methods=dict(METHODS),
+            methods=METHODS,
             reference_labels=[label for label, mask in case.reference.items() if mask.edge_count],
             prediction_labels=[label for label, mask in case.prediction.items() if mask.edge_count],
             lookalikes=_lookalikes(measured),

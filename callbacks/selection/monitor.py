@@ -26,6 +26,7 @@ from .state import FORMAT_VERSION, encoded, state_as_json, stored_validations
 
 # Per-case values are only kept for the epochs that `explain` may name, so that a long run's state stays small.
 _RUNNERS_UP = 5
+_CASE_DIGITS = 7
 
 
 class SelectionMonitor:
@@ -98,7 +99,7 @@ class SelectionMonitor:
             order, entry.references = in_pairing_order(values.records)
             entry.means = self._floats(values.means | values.score_factors | {self.metric: mean})
             entry.vessels, entry.unsplit = dict(values.vessel_rates), len(values.unsplit)
-            entry.by_case = [float(by_case[index]) for index in order]
+            entry.by_case = [float(f"{by_case[index]:.{_CASE_DIGITS}g}") for index in order]
             self._use(values.config, values.methods or METHODS)
         else:
             entry.means = self._floats(values)

@@ -131,6 +131,7 @@ def test_an_output_transform_and_an_output_without_a_prediction():
         run()
 
 
+@pytest.mark.filterwarnings("ignore:Mean of empty slice", "ignore:'(min|cumulative)_delta' is deprecated")
 def test_monais_handlers_after_a_nan_first_epoch(tmp_path, capsys):
     network = Network([shifted(0) * math.nan, *SCRIPT])
     stop = handlers.EarlyStopHandler(2, lambda engine: engine.state.metrics["val_score"])

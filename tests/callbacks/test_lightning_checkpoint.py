@@ -53,7 +53,7 @@ def test_the_score_keeps_another_epoch_than_dice(tmp_path, tree, capsys):
         "last.ckpt",
     ]
     assert steps_in(checkpoint.last_model_path) == 3
-    assert "Dice alone      0" in capsys.readouterr().out
+    assert "Dice alone  0 " in capsys.readouterr().out
 
     module = scripted_module(tree, [island, shifted(1), shifted(2)])
     assert trainer.test(module, val_loader(), ckpt_path="best", verbose=False)[0]["test_dice"] == 0.75

@@ -125,6 +125,7 @@ class TestWhereThePredictionLies:
         with pytest.raises(InputError, match=r"cannot be aligned.*Invertd"):
             scored(interpolate(batch(load(PRED, *steps)), SHAPE), batch(load(REF)))
 
+    @pytest.mark.filterwarnings("ignore:'lazy' is set to True")
     def test_a_2d_affine_that_a_transform_has_cut_down(self, load):
         prepare = tf.Compose([tf.Rotate90()], lazy=True)
         assert am.dice(prepare.inverse(prepare(load(PRED[3]))), load(REF[3])) == 0.75
@@ -232,6 +233,7 @@ class TestMillimetres:
 
     @pytest.mark.parametrize("lazy", [False, True])
     @pytest.mark.parametrize("steps", RESCALING.values(), ids=RESCALING)
+    @pytest.mark.filterwarnings("ignore:`data_array` is not of type MetaTensor")  # The headerless labels.
     def test_after_rescaling_they_are_true_or_refused(self, load, steps, lazy):
         prepare = tf.Compose(steps, lazy=lazy, overrides={"mode": "nearest"}).set_random_state(0)
         ref = batch(prepare(load(REF)))

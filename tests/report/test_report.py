@@ -138,7 +138,7 @@ def test_names_stay_text_in_markdown_and_latex():
         ({"structures": {"a": 1, "b": 1}, "mean_order": "per_structure"}, "over cases, then over structures", ""),
         ({"metrics": "cldice"}, "clDice is the harmonic mean", "thinning"),
         ({"averages": "slicewise"}, "Slice-wise means", ""),
-        ({"score_tau_mm": 20}, "τ = 20 mm", ""),
+        ({"score_tau_mm": 20}, "(1 + HD95 / 20)", ""),
         ({"metrics": "nsd", "nsd_tolerance_mm": 1.5}, "(1.5 mm)", "score is"),
         ({"metrics": "dice", "spacing": None}, "No voxel spacing was known", "HD95"),
         ({"branches": ["1"], "branch_iou": 0.4}, "same label in the prediction was at least 0.4", "automatically"),

@@ -191,10 +191,10 @@ def test_extra_branches_are_counted_apart(phantom):
     assert list(means.values()) == [1, 1, 1]
 
 
-def test_the_score_can_mix_in_the_rate(phantom):
+def test_the_score_can_weigh_the_rate(phantom):
     pred = phantoms.remove_branch(phantom.labels, "left_renal") > 0
     plain, mixed = (score(pred, phantom, phantom.mask, score_branch_weight=weight).means for weight in (0, 0.3))
-    assert mixed["score"] == pytest.approx(0.7 * plain["score"] + 0.3 * 8 / 9)
+    assert mixed["score"] == pytest.approx(plain["score"] * (1 - 0.3 / 9))
 
 
 def test_a_case_without_branches_has_no_rate_and_moves_none(phantom):
@@ -211,7 +211,7 @@ def test_a_reference_is_split_once_and_the_cache_is_bounded(phantom, monkeypatch
     for shift in range(3):
         score(np.roll(phantom.mask, shift, 0), phantom, phantom.mask.astype(["u1", "i8", "f4"][shift]))
     assert len(splits) == 1
-    monkeypatch.setattr(cache, "MAX_BYTES", int(1.5 * cache.references.nbytes))
+    monkeypatch.setattr(cache, "MAX_BYTES", int(1.05 * cache.references.nbytes))
     for ref in (phantom.mask[::-1], phantom.mask):
         score(ref, phantom, ref)
     assert len(splits) == 3
