@@ -11,7 +11,7 @@ from .metadata import Metadata
 IF_ALIGNED = (
     "If its voxels already match the reference's, and it only inherited that affine, pass prediction.as_tensor()."
 )
-_INVERT = "Undo the image's transforms with Invertd, or apply them to the label too."
+_INVERT = "Bring it back with ResampleToLabeld or Invertd, or apply the image's transforms to the label too."
 _PARALLEL_COSINE = 0.999
 
 

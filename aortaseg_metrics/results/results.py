@@ -15,6 +15,7 @@ from ..scoring.branch_match import BRANCH_COLUMNS
 from ..scoring.record import COUNT_COLUMNS, WORST_POINT_COLUMNS, CaseRecord, Row
 from .checks import refuse_other_numbering, refuse_unknown_labels, unsplit_cases
 from .means import Averager, Terms, overall_means, pooled, structure_names
+from .numbering import with_one_name_for_255
 from .summary import SUMMARY_COLUMNS, overall_name, summarise, tally
 from .vessel_summary import vessel_rows
 
@@ -53,7 +54,7 @@ class Results:
         run: Mapping[str, Any] | None = None,
         raters: "Results | None" = None,
     ) -> None:
-        self.records, self.config = tuple(records), config
+        self.records, self.config = tuple(with_one_name_for_255(tuple(records))), config
         self.failures, self.run, self.raters = dict(failures or {}), dict(run or {}), raters
         self._groups: dict[str, dict[str, Results]] = {}
 

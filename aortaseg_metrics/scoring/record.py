@@ -33,6 +33,7 @@ class CaseRecord:
         extra_labels: named branches that only the prediction has.
         distances: by structure, where cases are pooled: values and weights of each direction.
         reference_labels, prediction_labels: what the two masks held, to explain a config that matches nothing.
+        read_255_as_1: no structure is named, and 255 was the only label of the two masks, so it was taken for binary.
         lookalikes: for a structure that was not hit, the predicted label that lies on it and is no structure's.
         masks: the case itself as runs, kept for the report's pictures; None beyond the worst `PICTURED_CASES`.
     """
@@ -53,6 +54,7 @@ class CaseRecord:
     distances: dict[str, list[list[float]]] = field(default_factory=dict)
     reference_labels: list[Label] = field(default_factory=list)
     prediction_labels: list[Label] = field(default_factory=list)
+    read_255_as_1: bool = False
     lookalikes: dict[str, Label] = field(default_factory=dict)
     groups: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

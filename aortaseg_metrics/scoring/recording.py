@@ -91,6 +91,10 @@ def score_case(
             provenance=dict(case.provenance),
             masks=(replace(case, soft=None) if case.soft else case) if keep_masks else None,
         )
+        if config.structures is None and "1" in pairs:
+            record.read_255_as_1 = {*record.reference_labels, *record.prediction_labels} - {config.ignore_label} == {
+                255
+            }
         if "pooled" in config.averages and chosen.read_distances:
             record.distances = {
                 name: [array.tolist() for side in pair.distances[:2] for array in side] for name, pair in pairs.items()

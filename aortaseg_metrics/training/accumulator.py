@@ -16,6 +16,7 @@ from ..inputs.batches import names_apart, samples_of
 from ..results import Results
 from ..results.checks import refuse_other_numbering, refuse_unknown_labels, warn_of_unsplit
 from ..results.means import counted
+from ..results.numbering import with_one_name_for_255
 from ..scoring import score_case
 from ..scoring.case import Case, Masks
 from ..scoring.pair import SharedDistances
@@ -100,7 +101,8 @@ class Accumulator:
         records = _named_apart(without_padding(by_rank))
         if ranks > 1:
             keep_worst_masks(records)
-        return Gathered(Results(records, self.config), [entry.record for own in by_rank for entry in own])
+        padded = with_one_name_for_255([entry.record for own in by_rank for entry in own])
+        return Gathered(Results(records, self.config), list(padded))
 
     def _score(self, case: Case, shared: SharedDistances | None) -> CaseRecord:
         pictured = self.pictures and sum(mask.edge_count for mask in case.prediction.values()) < _PICTURED_EDGES

@@ -250,7 +250,7 @@ def test_lightnings_own_callbacks_and_schedulers(tmp_path, tree, options, steps,
     assert trainer.optimizers[0].param_groups[0]["lr"] == 0.5 ** (4 // steps)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_the_state_of_each_format_loads(version):
     checkpoint = AortaCheckpoint(save_top_k=2)
     saved = torch.load(Path(__file__).parents[1] / f"stored/checkpoint_v{version}.ckpt", weights_only=True)

@@ -11,6 +11,7 @@ from torch.utils.data import default_collate
 import aortaseg_metrics as am
 from aortaseg_metrics import InputError
 from aortaseg_metrics.metrics import AortaMetrics, DiceMetric, HD95Metric
+from aortaseg_metrics.scoring.measured import MeasuredCase
 
 from ..support.cases import batch_of, cube, loaded, logits_of, voxels
 
@@ -124,6 +125,15 @@ def test_255_among_several_labels_is_a_label():
     assert am.dice(cube() * 255, ref) == 0.5
     assert am.dice(ref, cube() * 255) == 1
     assert am.dice(cube(), cube() * 255 + 9 * (REF == 2), ignore_label=9) == 1
+
+
+def test_255_is_one_structure_in_a_cohort_where_some_cases_lack_the_other_label():
+    preds, refs = [cube() * 255, cube(1) * 255, 0 * cube()], [np.choose(REF, (0, 255, 128)), *[cube() * 255] * 2]
+    results, metric = am.evaluate_case(preds, refs, spacing=SPACING), DiceMetric(spacing=SPACING)
+    assert {name: means["dice"] for name, means in results.structure_means.items()} == {"128": 0, "255": 1.75 / 3}
+    metric.update(preds, refs)
+    assert metric.get_buffer()[:, 1].tolist() == [1, 0.75, 0]
+    assert all("255" in MeasuredCase(record.masks, results.config).pairs for record in results.records)
 
 
 def test_a_config_that_matches_no_reference():
