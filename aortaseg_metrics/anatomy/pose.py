@@ -37,16 +37,8 @@ class Pose:
     @classmethod
     def of(cls, mask: Mask, spacing: Spacing) -> Pose:
         box = mask.bounding_box()
-        runs = mask.runs()
-        lengths = runs[:, 3] - runs[:, 2]
-        changes = [np.bincount(runs[:, column], minlength=mask.shape[2] + 1) for column in (2, 3)]
-        profiles = [
-            np.bincount(runs[:, 0], lengths),
-            np.bincount(runs[:, 1], lengths),
-            np.cumsum(np.subtract(*changes)),
-        ]
         # Counts per plane are whole numbers, so these comparisons are exact.
-        counts = [profile[side].tolist() for profile, side in zip(profiles, box, strict=True)]
+        counts = [profile[side].tolist() for profile, side in zip(slice_counts(mask), box, strict=True)]
         flips = tuple(axis for axis in range(3) if counts[axis][::-1] > counts[axis])
         keys = [(-spacing[axis], len(count), max(count, count[::-1])) for axis, count in enumerate(counts)]
         shape = permuted([len(count) for count in counts], range(3))
@@ -64,6 +56,14 @@ class Pose:
         voxels = voxels[:, np.argsort(self.axes)]
         moved: Floats = np.where(np.isin(range(3), self.flips), np.array(self.box_shape) - 1 - voxels, voxels)
         return moved + self.corner
+
+
+def slice_counts(mask: Mask) -> list[Integers]:
+    """Count the voxels in each slice, across each of the three axes."""
+    runs = mask.runs()
+    starts, stops = (np.bincount(runs[:, column], minlength=mask.shape[2] + 1) for column in (2, 3))
+    across_rows = [np.bincount(runs[:, axis], runs[:, 3] - runs[:, 2]).astype(np.int64) for axis in (0, 1)]
+    return [*across_rows, np.cumsum(starts - stops)]
 
 
 def closed(mask: Mask, steps: Integers) -> Mask:

@@ -20,6 +20,7 @@ from .naming.beam_search import MAX_BRANCHES
 from .naming.trunk_search import Anatomy, best_anatomy
 from .pose import Pose
 from .skeleton.bridges import bridge_gaps, main_root
+from .skeleton.cleaning import cleaned
 from .skeleton.lumen import Lumen
 from .skeleton.reconnection import separate_touching_vessels
 from .skeleton.rooted import Skeleton
@@ -29,12 +30,14 @@ from .tree import Course, Tree, segment_masks
 __all__ = ["METHOD_VERSION", "Course", "Tree", "segment_masks", "split_tree"]
 
 # Results record this. It rises whenever the same mask may be split or named differently.
-METHOD_VERSION = 4
+METHOD_VERSION = 5
 
 # From a premature infant's aorta to one with a giant aneurysm.
 _VOLUME_RANGE_MM3 = (200.0, 2e6)
 # A mask with under this share of its voxels below the surface is noise, or a single slice.
 _MIN_INTERIOR_SHARE = 0.05
+# So is a mask that its repair makes this many times as large.
+_MAX_REPAIRED_RATIO = 1.15
 # An anatomy with these log odds has about three vessels in their places, and is an aorta however short its trunk.
 _CERTAIN_AORTA_ODDS = 25.0
 # Otherwise the trunk's centreline must be at least this many radii long.
@@ -58,13 +61,17 @@ def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
     nothing = Tree(given, {}, mask - given, None)
     if grid.ndim == 2 or _is_no_vessel(mask, grid.spacing) or (trunk is not None and not trunk):
         return nothing
-    pose = Pose.of(mask, grid.spacing)
-    posed, known = pose.apply(mask), pose.apply(given) if given else None
     # Rounded, so that a spacing from a float32 header gives the same result as the number typed.
-    spacing = permuted([round(float(step), 5) for step in grid.spacing], pose.axes)
+    spacing = permuted([round(float(step), 5) for step in grid.spacing], range(3))
+    whole = cleaned(mask, spacing)
+    solid = (cleaned(given, spacing) & whole) - (mask - given) if given else given
+    if not whole or whole.count > _MAX_REPAIRED_RATIO * mask.count or (given and not solid):
+        return nothing
+    pose = Pose.of(whole, spacing)
+    posed, known = pose.apply(whole), pose.apply(solid) if given else None
 
     # 1. Trace one centreline tree.
-    lumen = Lumen.of(posed, spacing)
+    lumen = Lumen.of(posed, permuted(spacing, pose.axes))
     skeleton = trace_skeleton(lumen)
     if skeleton is None:
         return nothing
@@ -77,7 +84,7 @@ def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
     anatomy = best_anatomy(skeleton, root, *_orientation(grid, pose), heights)
     if anatomy is None or len(anatomy.division.candidates) > MAX_BRANCHES:
         return nothing
-    is_aorta = _is_aorta(anatomy, mask.count * lumen.voxel_mm.prod())
+    is_aorta = _is_aorta(anatomy, whole.count * lumen.voxel_mm.prod())
     if not is_aorta and not known:
         return nothing
 
@@ -86,10 +93,11 @@ def split_tree(mask: Mask, grid: Grid, *, trunk: Mask | None = None) -> Tree:
 
     # 4. Order the branches from the root down, and mark the segments.
     course, indices = _course(anatomy if is_aorta else replace(anatomy, names={}), parts, pose, lumen)
-    branches = {name: pose.undo(parts.branches[index]) for name, index in indices.items()}
-    body = pose.undo(parts.trunk)
+    branches = {name: pose.undo(parts.branches[index]) & (mask - given) for name, index in indices.items()}
+    repaired = pose.undo(parts.trunk)
+    body = given or repaired & mask
     unassigned = mask - Mask.union([body, *branches.values()], mask.shape)
-    return Tree(body, branches, unassigned, course if is_aorta else None)
+    return Tree(body, branches, unassigned, course if is_aorta else None, repaired)
 
 
 def _is_no_vessel(mask: Mask, spacing: Spacing) -> bool:
@@ -103,7 +111,9 @@ def _is_no_vessel(mask: Mask, spacing: Spacing) -> bool:
 def _is_aorta(anatomy: Anatomy, volume_mm3: float) -> bool:
     """Return whether the vessels fit an aorta's, or else the trunk is long and large enough for one."""
     trunk = anatomy.division.trunk
-    return anatomy.odds >= _CERTAIN_AORTA_ODDS or bool(
+    if anatomy.odds >= _CERTAIN_AORTA_ODDS or "left_common_iliac" in anatomy.names.values():
+        return True
+    return bool(
         trunk.along[-1] >= _MIN_TRUNK_LENGTH_RADII * np.median(trunk.tree.radii[trunk.path])
         and (trunk.along[-1] >= _INFANT_TRUNK_MM or volume_mm3 >= _MIN_SHORT_TRUNK_MM3)
     )
@@ -135,6 +145,8 @@ def _course(anatomy: Anatomy, parts: VoxelSplit, pose: Pose, lumen: Lumen) -> tu
     # A bridge between two pieces of the trunk has no points.
     is_bridge = np.append(np.diff(along) > radii[:-1] + radii[1:] + lumen.cell_mm, False)
     places = places[~is_bridge[np.searchsorted(along, places, side="right") - 1] | (places == 0)]
+    # A sac between two bridges may be a single node.
+    places = np.union1d(places, along[is_bridge & np.roll(is_bridge, 1)])
     voxels = points_at(places, along, points) / lumen.voxel_mm
 
     distances = along[::flow]

@@ -42,12 +42,14 @@ class Tree:
         branches: from the root down, under the vessel's name or else `branch_<n>`, where n is its place.
         unassigned: specks and far pieces, or all of a mask that is no vessel.
         course: None for a mask that is no vessel.
+        repaired_trunk: the trunk with its pinholes and blank slices filled, in which diameters are measured.
     """
 
     trunk: Mask
     branches: dict[str, Mask]
     unassigned: Mask
     course: Course | None
+    repaired_trunk: Mask | None = None
 
 
 def segment_masks(tree: Tree, grid: Grid) -> dict[str, Mask]:

@@ -209,7 +209,7 @@ _METRICS: tuple[Metric, ...] = (
     _diameter("reference_max_diameter_mm", "Largest diameter, reference",
               "the longest chord of any section of the reference's trunk", lambda d: d.largest_mm()[0], error=False),
     _diameter("prediction_max_diameter_mm", "Largest diameter, predicted",
-              "the prediction's longest chord in the same planes", lambda d: d.largest_mm()[1], error=False),
+              "the longest chord of any section of the prediction's trunk", lambda d: d.largest_mm()[1], error=False),
     *(metric for segment in (None, *SEGMENTS) for metric in _diameter_errors(segment)),
     _origin_error("origin_error_mm", "Origin error", "the distance between the two origins"),
     _origin_error("origin_diameter_error_mm", "Origin diameter error",

@@ -49,7 +49,8 @@ class ReferenceAnatomy:
             return split_tree(Mask.union(self.structures.values(), self.grid.shape), self.grid, trunk=trunk)
 
         def size(tree: Tree) -> int:
-            return _bytes([tree.trunk, tree.unassigned, *tree.branches.values()]) if tree.course else 0
+            masks = [tree.trunk, tree.repaired_trunk or tree.trunk, tree.unassigned, *tree.branches.values()]
+            return _bytes(masks) if tree.course else 0
 
         return references.get(("split", self.key), compute, size)
 

@@ -1,4 +1,8 @@
-"""A prediction's diameters against its reference's. Both are measured in the same planes, so the places agree."""
+"""A prediction's diameters against its reference's.
+
+Errors along the trunk are measured in the reference's planes, so the places agree. The largest diameter is each mask's
+own, as `measure_aorta` gives it.
+"""
 
 import itertools
 import logging
@@ -12,7 +16,9 @@ from ..anatomy.diameters.profile import Profile, profile_of
 from ..anatomy.diameters.rays import RayCaster
 from ..anatomy.diameters.sections import Sections
 from ..anatomy.graph import Flags
+from ..anatomy.split import split_tree
 from ..engine.grid import Grid
+from ..engine.lazy import lazy
 from ..engine.masks import Mask
 from .branch_sources import ReferenceAnatomy
 
@@ -27,6 +33,13 @@ class DiameterMatch:
     profile: Profile
     prediction: Sections
     grid: Grid
+    predicted_mask: Mask
+    is_identical: bool
+
+    @lazy
+    def own_profile(self) -> Profile | None:
+        """The prediction, measured without the reference. None if it is no vessel."""
+        return self.profile if self.is_identical else profile_of(split_tree(self.predicted_mask, self.grid), self.grid)
 
     @property
     def reference(self) -> Sections:
@@ -37,7 +50,11 @@ class DiameterMatch:
         chosen = self._in(segment)
         if not chosen.any():
             return math.nan, math.nan
-        return float(self.reference.chords_mm[chosen].max()), float(self.prediction.chords_mm[chosen].max())
+        if segment is not None:
+            predicted = self.prediction.chords_mm[chosen].max()
+        else:
+            predicted = self.own_profile.sections.chords_mm.max() if self.own_profile else 0.0
+        return float(self.reference.chords_mm[chosen].max()), float(predicted)
 
     def largest_error_mm(self, segment: str | None = None) -> float:
         reference, prediction = self.largest_mm(segment)
@@ -71,4 +88,5 @@ def match_diameters(anatomy: ReferenceAnatomy, prediction: Mask, case: str) -> D
             )
         return None
     caster = RayCaster(prediction - profile.off_trunk, anatomy.grid)
-    return DiameterMatch(profile, profile.planes.measure(caster), anatomy.grid)
+    is_identical = prediction.digest() == (anatomy.split.trunk | profile.off_trunk).digest()
+    return DiameterMatch(profile, profile.planes.measure(caster), anatomy.grid, prediction, is_identical)

@@ -22,6 +22,7 @@ from .sections import (
     fans,
     outlines,
 )
+from .short_pieces import short_axes
 
 STEP_MM = 1.0
 UNNAMED_SEGMENT = "trunk"
@@ -93,9 +94,15 @@ def profile_of(tree: Tree, grid: Grid) -> Profile | None:
     flare_mm = _FLARE_RADII * float(np.median(course.radii_mm))
     branches = Mask.union(tree.branches.values(), grid.shape)
     openings = branches.dilated([max(1, round(flare_mm / step)) for step in grid.spacing])
-    fitter = _CentrelineFitter(RayCaster(tree.trunk, grid), openings, grid)
+    trunk = tree.repaired_trunk or tree.trunk
+    fitter = _CentrelineFitter(RayCaster(trunk, grid), openings, grid)
     jumps = _jumps(rough)
-    fitted = map(fitter.fit, np.split(rough, jumps), np.split(course.radii_mm, jumps))
+    paths, radii = np.split(rough, jumps), np.split(course.radii_mm, jumps)
+    # A short piece of the arch has no straight axis, and keeps its course.
+    fitted = (
+        (axis is not None and fitter.fit(axis, np.full(2, own.max()))) or fitter.fit(path, own)
+        for axis, path, own in zip(short_axes(paths, radii, trunk, fitter.caster), paths, radii, strict=True)
+    )
     pieces = [piece for piece in fitted if piece]
     if not pieces:
         return None
@@ -183,6 +190,7 @@ class _CentrelineFitter:
         outline = outlines(found, hidden)
         inside = np.median(found, axis=1) > min(self.grid.spacing) / 2
         whole = (cut.mean(axis=1) <= _MAX_CUT_SHARE) & (hidden.mean(axis=1) <= _MAX_HIDDEN_SHARE)
+        whole &= ~_is_kinked(normals, radii)
         # The notch of a flap comes and goes from one section to the next, and must not pass for a cut end.
         bare = outlines(found, np.zeros_like(hidden))
         for run in runs_of(inside):
@@ -241,6 +249,13 @@ def _extended(points: Floats, radii: Floats) -> tuple[Floats, Floats]:
         for end, step in ((0, points[0] - points[1]), (-1, points[-1] - points[-2]))
     ]
     return np.vstack((tips[0], points, tips[1])), np.pad(radii, 1, "edge")
+
+
+def _is_kinked(normals: Floats, radii: Floats) -> Flags:
+    """Flag where a line turns by over 90° within a radius each way. A plane there cuts the vessel lengthwise."""
+    places, reach = np.arange(len(normals)), np.rint(radii / STEP_MM).astype(np.intp)
+    before, after = (normals.take(places + side * reach, axis=0, mode="clip") for side in (-1, 1))
+    return np.asarray((before * after).sum(axis=1) < 0)
 
 
 def _roundness(outline: Floats) -> Floats:

@@ -61,6 +61,11 @@ class Hypotheses:
     def best_score(self) -> float:
         return float(self.scores.max(initial=-np.inf))
 
+    @property
+    def has_names(self) -> bool:
+        """Whether the best hypothesis names at least two vessels, which one odd branch cannot feign."""
+        return bool(np.count_nonzero(self.chosen[self.scores.argmax()] >= 0) >= 2)
+
 
 class _Beam(NamedTuple):
     """Partial hypotheses, one in each row.
@@ -224,6 +229,9 @@ class _PairScorer:
         if link.length:
             ratios = self.log_lengths[own] - self.log_lengths[other]
             cost -= side_evidence(ratios, np.log(link.length), priors.LENGTH_SPREAD)
+        if link.max_length:
+            excess = self.log_lengths[own] - self.log_lengths[other] - np.log(link.max_length)
+            cost += deviation_cost(np.maximum(excess, 0) / priors.MAX_LENGTH_SPREAD)
         return cost
 
     def _is_missing(self, vessel: Choices, companion: Choices, expected: Floats) -> Flags:

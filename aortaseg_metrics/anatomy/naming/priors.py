@@ -21,6 +21,7 @@ class Link(NamedTuple):
         width: its radius over the other's, where that tells them apart.
         apart: the direction in which it diverges from the other.
         length: its length over the other's, where that tells left from right.
+        max_length: the most that its length is over the other's. A label that shows this vessel shows the other too.
     """
 
     other: str
@@ -29,6 +30,7 @@ class Link(NamedTuple):
     width: float | None = None
     apart: Direction | None = None
     length: float | None = None
+    max_length: float | None = None
 
 
 class Prior(NamedTuple):
@@ -78,6 +80,7 @@ APART_DEGREES = 18.0
 WIDTH_SPREAD = 0.38
 LINKED_WIDTH_SPREAD = 0.19
 LENGTH_SPREAD = 0.16
+MAX_LENGTH_SPREAD = 0.3
 
 # The log odds that a vessel gains from lying in its usual place relative to another.
 LINK_ODDS = 2.5
@@ -154,11 +157,11 @@ PRIORS: dict[str, Prior] = {
     "left_accessory_renal": Prior(
         label=14, rank=13, odds=4.3, width=0.17, needs="left_renal", min_length_mm=20,
         flow=_DOWN, side=(-1, 0.1, -0.05), aim=(-0.9, -0.25, -0.15), aim_degrees=25,
-        links=(Link("left_renal", 12, 26, width=0.65),)),
+        links=(Link("left_renal", 12, 26, width=0.65, max_length=2.0),)),
     "right_accessory_renal": Prior(
         label=15, rank=14, odds=4.3, width=0.17, needs="right_renal", min_length_mm=20,
         flow=_DOWN, side=(0.92, 0.35, -0.1), aim=(0.9, -0.15, -0.15), aim_degrees=25,
-        links=(Link("right_renal", 12, 26, width=0.65),)),
+        links=(Link("right_renal", 12, 26, width=0.65, max_length=2.0),)),
     "ima": Prior(
         label=10, rank=15, odds=3.5, width=0.24,
         flow=_DOWN, side=(-0.4, 0.8, -0.35), aim=(-0.25, 0.15, -0.95), aim_degrees=25,
@@ -200,5 +203,5 @@ TAPER, TAPER_SPREAD = 0.75, 0.08
 BULK_ODDS = 3.0
 # No branch keeps this share of the trunk's radius for long. Each radius of such length costs these log odds.
 TRUNK_LIKE_SHARE, WIDE_BRANCH_COST = 0.9, 0.7
-# The cost of a branch that is wider than this from its start, where more likely the aorta goes on.
+# The cost of a branch that is wider than this, from its start or over most of its length. It is more likely the aorta.
 TOO_WIDE_COST, MAX_BRANCH_WIDTH_MM = 7.0, 19.0

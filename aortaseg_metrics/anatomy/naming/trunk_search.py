@@ -50,7 +50,7 @@ def best_anatomy(
     """Return the most plausible anatomy, or None for a tangle in which no path stands out.
 
     The search anchors one end of the trunk and tries each possible other end. The best of those becomes the next
-    anchor, until the best trunk stays the same.
+    anchor, until the best trunk stays the same. If no name fits that trunk, a side branch is tried as an anchor too.
 
     Args:
         skeleton: the centreline tree.
@@ -67,10 +67,10 @@ def best_anatomy(
     if heights is None and samples[tree.onward(0)].sum() < _MIN_MAIN_PATH_SHARE * samples.sum():
         return None
 
-    anchor = int(tree.numbers[0])
+    anchor, spare = int(tree.numbers[0]), _stump_of(tree)
     tried: dict[frozenset[int], Hypotheses] = {}
     anchors: list[int] = []
-    while anchor not in anchors and len(anchors) < _MAX_ANCHORS:
+    while anchor not in anchors and len(anchors) < _MAX_ANCHORS + (anchor == spare):
         anchors.append(anchor)
         tree = RootedTree.of(skeleton, anchor)
         above = None if heights is None else heights[tree.numbers]
@@ -85,7 +85,16 @@ def best_anatomy(
                 tried[ends] = search_names(division, score, to_ras, header_odds, to_beat)
         ends = max(tried, key=lambda each: tried[each].best_score)
         anchor = min(ends - set(anchors), default=anchor)
+        if (anchor in anchors or len(anchors) >= _MAX_ANCHORS) and not tried[ends].has_names:
+            anchor = spare
     return _anatomy_of(tried[ends], list(tried.values()), may_name=bool(header_odds))
+
+
+def _stump_of(tree: RootedTree) -> int:
+    """Return the tip of the bulkiest side branch. With little aorta in view, the main path joins the two iliacs."""
+    sides = tree.side_children()
+    sides = sides[(tree.parents[sides] >= 0) & (tree.parents[sides] <= tree.tips[0])]
+    return int(tree.numbers[tree.tips[sides[tree.bulk[sides].argmax()]] if len(sides) else 0])
 
 
 def _anatomy_of(best: Hypotheses, tried: list[Hypotheses], *, may_name: bool) -> Anatomy:
@@ -135,8 +144,9 @@ def _wide_branches_cost(division: Division) -> float:
             stem = np.r_[tree.onward(candidate.first)]
             is_wide = tree.radii[stem] >= priors.TRUNK_LIKE_SHARE * radius
             cost += priors.WIDE_BRANCH_COST * float(tree.steps(stem) @ is_wide) / radius
-            start_width = 2 * min(candidate.radius, tree.radii[candidate.first])
-            cost += priors.TOO_WIDE_COST * (start_width > priors.MAX_BRANCH_WIDTH_MM)
+            # An aneurysm widens a branch neither from its start nor over most of its length.
+            lasting = max(tree.radii[candidate.first], np.median(tree.area_radii[stem]))
+            cost += priors.TOO_WIDE_COST * (2 * min(candidate.radius, lasting) > priors.MAX_BRANCH_WIDTH_MM)
     return cost
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..graph import Floats, norms, reroot
+from ..graph import Flags, Floats, norms, reroot
 from ..pose import nearest_balls
 from .lumen import Lumen
 from .rooted import AORTA_RADIUS_MM, RADIUS_ERROR_MM, Nodes, Skeleton, bulk_of
@@ -19,6 +19,10 @@ _MAX_BREAK_MM = 30.0
 _BREAK_WEIGHT = 0.5
 # A piece with this share of the main one's radius is more trunk, as when the scan stops below the arch.
 _MIN_TRUNK_RADIUS_SHARE = 0.75
+# The trunk ends where its radius falls under this share of the main piece's. Its path may run on, out to the rim.
+_MIN_END_RADIUS_SHARE = 0.55
+# A piece is a blob if it holds under this many times the volume of its largest ball. A tube as long as wide has 1.5.
+_MIN_TUBE_VOLUME_BALLS = 1.45
 # The ascending and descending aorta are at most this many radii apart.
 _MAX_ARCH_SPAN_RADII = 8.0
 # A detached piece is cut in two where it narrows to this share of its width further on: two vessels touch there.
@@ -26,8 +30,9 @@ _MAX_CUT_NECK_SHARE = 0.7
 
 
 def main_root(skeleton: Skeleton) -> int:
-    """Return the root of the piece with the largest bulk, which holds the trunk."""
-    return int(np.bincount(skeleton.pieces, bulk_of(_steps_of(skeleton), skeleton.radii)).argmax())
+    """Return the root of the piece with the largest bulk, which holds the trunk. A ball has no length, so none."""
+    steps = np.where(skeleton.parents < 0, 1e-3, _steps_of(skeleton))
+    return int(np.bincount(skeleton.pieces, bulk_of(steps, skeleton.radii)).argmax())
 
 
 def max_gap_mm(lumen: Lumen) -> float:
@@ -40,18 +45,28 @@ def bridge_gaps(skeleton: Skeleton, main: int, lumen: Lumen) -> Skeleton:
     gap_mm = max_gap_mm(lumen)
     points, radii, pieces, parents = skeleton.points, skeleton.radii, skeleton.pieces.copy(), skeleton.parents.copy()
     steps = _steps_of(skeleton)
-    widest = np.minimum(_cut_at_necks(radii, parents, pieces, main)[pieces], AORTA_RADIUS_MM)
-    lengths = np.bincount(pieces, steps)[pieces]
-    is_trunk = widest >= _MIN_TRUNK_RADIUS_SHARE * widest[main]
+    balls = _cut_at_necks(radii, parents, pieces, main)[pieces]
+    widest, lengths = np.minimum(balls, AORTA_RADIUS_MM), np.bincount(pieces, steps)[pieces]
+    samples = np.bincount(pieces[skeleton.owners[skeleton.owners >= 0]], minlength=len(pieces))[pieces]
+    in_balls = samples * (lumen.block * lumen.voxel_mm).prod() / (4 / 3 * np.pi * np.maximum(balls, widest[main]) ** 3)
+    is_wide = widest >= _MIN_TRUNK_RADIUS_SHARE * widest[main]
+    is_trunk = is_wide & (in_balls >= _MIN_TUBE_VOLUME_BALLS)
     longest_breaks = np.where(is_trunk, _MAX_ARCH_SPAN_RADII * widest, np.minimum(lengths, _MAX_BREAK_MM))
     longest_gaps = np.where(lengths >= _MAX_GAP_MM, gap_mm, -np.inf)
 
-    is_tip = np.bincount(parents[parents >= 0], minlength=len(parents)) + (parents >= 0) <= 1
-    loose, joined = np.flatnonzero(is_tip & (pieces != main)), main
+    # A wide piece joins the end of the trunk, and never a thin vessel. A blob does so only across a break, as a sac.
+    is_tip = _tips_among(np.ones(len(radii), dtype=np.bool_), parents)
+    is_end = _tips_among(radii >= _MIN_END_RADIUS_SHARE * widest[main], parents)
+    kinds = (
+        (np.ones_like(is_tip), np.where(is_tip & (is_trunk | ~is_wide), longest_gaps, -np.inf), 1.0),
+        (is_tip, np.where(is_wide, -np.inf, longest_breaks), _BREAK_WEIGHT),
+        (is_end, np.where(is_end & is_wide, longest_breaks, -np.inf), _BREAK_WEIGHT),
+    )
+    loose, joined = np.flatnonzero((is_tip | (is_end & is_wide)) & (pieces != main)), main
     # The best bridge so far from each loose tip.
     targets, costs = np.full(len(loose), -1), np.full(len(loose), np.inf)
     while len(loose):
-        for among, limits, weight in ((True, longest_gaps, 1.0), (is_tip, longest_breaks, _BREAK_WEIGHT)):
+        for among, limits, weight in kinds:
             nodes = np.flatnonzero((pieces == joined) & among)
             nearest, heights = nearest_balls(
                 points[loose], points[nodes], np.maximum(radii, skeleton.area_radii)[nodes]
@@ -67,6 +82,12 @@ def bridge_gaps(skeleton: Skeleton, main: int, lumen: Lumen) -> Skeleton:
         joined = int(pieces[loose[best]])
         loose, targets, costs = (each[pieces[loose] != joined] for each in (loose, targets, costs))
     return replace(skeleton, parents=parents)
+
+
+def _tips_among(chosen: Flags, parents: Nodes) -> Flags:
+    """Flag the chosen nodes that have at most one chosen neighbour."""
+    is_linked = chosen & (parents >= 0) & chosen[parents]
+    return chosen & (np.bincount(parents[is_linked], minlength=len(parents)) + is_linked <= 1)
 
 
 def _steps_of(skeleton: Skeleton) -> Floats:

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 METHODS_SENTENCE = (
     "Diameters were measured every millimetre in cross-sections at right angles to the smoothed centreline of the "
-    "reference's trunk, in the same planes for both masks. The largest diameter is the longest chord of any section; "
+    "reference's trunk, in the same planes for both masks. The largest diameter is the longest chord of any section, "
+    "along each mask's own centreline for the whole trunk; "
     "the diameter along the trunk is that of the circle with the section's area, and 0 where the prediction is missing."
 )
 NO_DEVICE = "These are measurements of a mask, usually the lumen without wall or thrombus. This is no medical device."
