@@ -24,7 +24,7 @@ def short_axes(pieces: list[Floats], radii: list[Floats], trunk: Mask, caster: R
         others = (body & _marks(other, grid) for other in pieces if other is not points)
         if not body or any(others):
             continue
-        line = _axis_of(to_mm(body.transposed(grid.mask_axes).voxels()[:, grid.axes] * 1.0, grid), caster)
+        line = _axis_of(to_mm(body.transposed(grid.mask_axes).voxels()[:, grid.axes].astype(np.float64), grid), caster)
         # Blood flows from the piece before, and on to the next.
         source = pieces[index - 1][-1] if index else points[0]
         target = pieces[index + 1][0] if index + 1 < len(pieces) else points[-1]

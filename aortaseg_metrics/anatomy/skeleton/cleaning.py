@@ -97,4 +97,6 @@ def _interpolated(faces: list[NDArray[np.int32]], count: int, pixel_mm: Floats) 
         inside[tuple((face - corner).T)] = True
         depths.append(distance_transform_edt(inside, pixel_mm) - distance_transform_edt(~inside, pixel_mm))
     shares = np.linspace(0, 1, count + 2)[1:-1, None, None]
-    return np.argwhere((1 - shares) * depths[0] + shares * depths[1] > 1e-6) + np.array([0, *corner])
+    between = np.argwhere((1 - shares) * depths[0] + shares * depths[1] > 1e-6)
+    between[:, 1:] += corner
+    return between
