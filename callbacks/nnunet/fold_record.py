@@ -21,6 +21,11 @@ BEST_CHECKPOINT = "checkpoint_best_aorta.pth"
 FOLDER = "aorta"
 
 
+def architecture_trainer_name(trainer: Any) -> str:
+    """Name the base class that builds the network. Prediction asks a checkpoint's trainer for nothing else."""
+    return next(each.__name__ for each in type(trainer).__mro__ if "build_network_architecture" in vars(each))
+
+
 class FoldRecord:
     """Only rank 0 has one. Its state is selection.json, so nnU-Net's own checkpoints hold nothing of ours.
 
@@ -93,9 +98,8 @@ class FoldRecord:
         with staged(Path(entry.path), b"") as draft:
             trainer.save_checkpoint(str(draft))
             checkpoint = torch.load(draft, map_location="cpu", weights_only=False)
-        # Prediction asks the named trainer only for the network's architecture.
-        builder = next(each for each in type(trainer).__mro__ if "build_network_architecture" in vars(each))
-        torch.save(checkpoint | {"trainer_name": builder.__name__, "current_epoch": entry.epoch + 1}, content)
+        changes = {"trainer_name": architecture_trainer_name(trainer), "current_epoch": entry.epoch + 1}
+        torch.save(checkpoint | changes, content)
         write_whole(Path(entry.path), content.getvalue())
 
     def save_last(self) -> None:

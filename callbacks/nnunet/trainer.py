@@ -16,6 +16,7 @@ from ..selection.monitored import mean_and_cases
 from .fold_record import BEST_CHECKPOINT, FoldRecord
 from .trainer_options import TrainerOptions
 from .validation_volumes import ValidationVolumes
+from .vessel_trainer import VesselTrainerMixin
 
 
 # It has no __init__, since nnU-Net reads the arguments of the first one that it finds and saves them.
@@ -44,7 +45,11 @@ class AortaTrainerMixin(nnUNetTrainer):  # type: ignore[misc]
         super().__init_subclass__(**options)
         # A trainer in front could replace a hook without calling ours.
         for base in cls.__mro__[: cls.__mro__.index(AortaTrainerMixin)]:
-            if issubclass(base, nnUNetTrainer) and not issubclass(base, AortaTrainerMixin):
+            if (
+                issubclass(base, nnUNetTrainer)
+                and not issubclass(base, AortaTrainerMixin)
+                and base is not VesselTrainerMixin
+            ):
                 raise TypeError(f"list the mixin first: class {cls.__name__}(AortaTrainerMixin, {base.__name__}).")
 
     def on_train_start(self) -> None:
