@@ -4,7 +4,7 @@ NNUNET_VENV ?= .venv-nnunet
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-nnunet bounds lint stub docs bench study
+.PHONY: demo test test-nnunet bounds lint stub docs bench study loss-study
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m aortaseg_callbacks.demo
@@ -39,6 +39,9 @@ bench: $(VENV)/.bench
 
 study: $(VENV)/.demo
 	$(BIN)/python -m benchmarks.selection_study
+
+loss-study: $(VENV)/.demo
+	$(BIN)/python -m benchmarks.loss_study $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,10 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from aortaseg_callbacks.demo.data import patch_loader, phantom_cases, with_vessel_weights
 from scipy import stats
 
-from aortaseg_metrics.transforms import LabelVessels
+from benchmarks.loss_study import at_dice
 from benchmarks.seeds import paired_difference
 from benchmarks.selection_study import judge_rules
 
@@ -24,10 +23,6 @@ def test_a_difference_has_the_paired_t_interval():
     assert paired_difference(values, baseline, 2) == f"+2.25 ± {(high - low) / 2:.2f} (3/4)"
 
 
-def test_the_demo_weighs_each_vessel_as_the_trunk_and_crops_the_weights_with_the_label():
-    case = with_vessel_weights(phantom_cases([1])[0])
-    totals = np.bincount(LabelVessels()(case["label"]).long().flatten(), case["weight"].flatten())
-    vessels = totals[3:][totals[3:] > 0]
-    assert vessels == pytest.approx([totals[1]] * 9, rel=1e-4)
-    batch = next(iter(patch_loader([case])))
-    assert (batch["weight"][batch["label"] == 0] == 1).all()
+@pytest.mark.parametrize(("dice", "expected"), [(85, [85, 80]), (70, [80, 90]), (95, [90, 70])])
+def test_equal_dice_takes_the_lowest_threshold_that_reaches_it_or_else_the_best(dice, expected):
+    assert at_dice(np.array([[80, 90], [90, 70], [84, 50]]), dice).tolist() == expected

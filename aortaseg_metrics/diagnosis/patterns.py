@@ -68,7 +68,7 @@ class Pattern(NamedTuple):
     needs: str | None = None
 
 
-_WEIGHTING = "LabelVesselsd gives each vessel a class (docs/weighting.md)."
+_CROPS = "LabelVesselsd gives each vessel a class to crop around."
 
 # In the order in which a case's errors are explained.
 PATTERNS = {
@@ -137,17 +137,17 @@ PATTERNS = {
     "vessels_missed": Pattern(
         "Vessels missed",
         "a branch is not detected",
-        f"Weight the branches in the loss and crop around them: {_WEIGHTING}",
+        f"Train with VesselLoss (docs/loss.md). {_CROPS}",
     ),
     "vessels_cut_off": Pattern(
         "Vessels cut off",
         "a branch is detected, but not joined to the trunk",
-        f"Crop around the vessels and weight them: {_WEIGHTING} Keeping the largest component would delete them.",
+        "Train with VesselLoss (docs/loss.md). Keeping the largest component would delete these vessels.",
     ),
     "vessels_lost": Pattern(
         "Vessels lost beyond their origin",
         "a branch is joined to the trunk, but not followed to its end",
-        f"Check that the training labels go as far, then weight the branches: {_WEIGHTING}",
+        "Check that the training labels go as far, then train with VesselLoss (docs/loss.md).",
     ),
     "vessels_misdrawn": Pattern(
         "Vessels of the wrong width",
@@ -244,5 +244,5 @@ def advice_for(kind: str, records: Sequence[CaseRecord], config: EvalConfig) -> 
     if kind == "vessels_missed" and config.keep_largest_component:
         return "Score without keep_largest_component, which deletes a vessel that is cut off. " + pattern.advice
     if config.branch_source == "labels" and not config.binary_prediction:
-        return pattern.advice.replace(_WEIGHTING, "their labels serve as classes (docs/weighting.md).")
+        return pattern.advice.replace(_CROPS, "Crop around the vessels' own labels.")
     return pattern.advice

@@ -43,14 +43,14 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m aortaseg_callbacks.demo", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("demo_output"), help="folder for logs and checkpoints")
     parser.add_argument("--epochs", type=int, default=16)
-    parser.add_argument("--plain", action="store_true", help="train without a weight for each vessel")
+    parser.add_argument("--plain", action="store_true", help="train with DiceCELoss in place of VesselLoss")
     options = parser.parse_args(argv)
     # Lightning's tips and advice on data loaders would bury the table.
     logging.disable(logging.INFO)
     warnings.filterwarnings("ignore", module="pytorch_lightning")
 
     pl.seed_everything(0, verbose=False)
-    data, checkpoint = PhantomData(weighted=not options.plain), AortaCheckpoint()
+    data, checkpoint = PhantomData(), AortaCheckpoint()
     trainer = pl.Trainer(
         max_epochs=options.epochs,
         callbacks=[checkpoint, EpochTable(checkpoint)],
@@ -59,7 +59,7 @@ def main(argv: list[str] | None = None) -> None:
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    trainer.fit(PhantomModel(), data)
+    trainer.fit(PhantomModel(vessel_loss=not options.plain), data)
 
     kept = checkpoint.selection.best_score or 0.0
     again = trainer.validate(PhantomModel(), data, ckpt_path="best", verbose=False)[0]["val_score"]

@@ -12,7 +12,6 @@ from monai.transforms.croppad.dictionary import RandCropByPosNegLabeld
 from monai.transforms.utility.dictionary import FgBgToIndicesd
 
 from aortaseg_metrics.phantoms import make_phantom
-from aortaseg_metrics.transforms import NAMED_LABELS, LabelVessels
 
 SPACING_MM = (2.0, 2.0, 2.5)
 PATCH = (32, 32, 32)
@@ -32,35 +31,24 @@ def phantom_cases(seeds: Iterable[int], *, binary: bool = True) -> list[dict[str
     return cases
 
 
-def with_vessel_weights(case: dict[str, Any]) -> dict[str, Any]:
-    """The case with a `weight` for each voxel, by which every vessel counts as much as the whole trunk."""
-    vessels = MetaTensor(LabelVessels()(case["label"])).as_tensor().long()
-    voxels = vessels.flatten().bincount(minlength=len(NAMED_LABELS))
-    weights = voxels[NAMED_LABELS["trunk"]] / voxels
-    # What is unnamed may be a speck of a few voxels.
-    weights[[NAMED_LABELS["background"], NAMED_LABELS["unnamed"]]] = 1
-    return case | {"weight": MetaTensor(weights[vessels], affine=case["label"].affine)}
-
-
 def patch_loader(cases: list[dict[Any, Any]], *, repeats: int = 1) -> DataLoader:
     """Four patches of one case per batch, most of them on the aorta."""
     indexed = [FgBgToIndicesd("label")(case) for case in cases]
     crop = RandCropByPosNegLabeld(
-        ["image", "label", "weight"],
+        ["image", "label"],
         "label",
         PATCH,
         pos=3,
         num_samples=4,
         fg_indices_key="label_fg_indices",
         bg_indices_key="label_bg_indices",
-        allow_missing_keys=True,
     )
     crop.set_random_state(int(torch.randint(1 << 31, ())))
     return DataLoader(Dataset(indexed * repeats, crop), shuffle=True)
 
 
 class PhantomData(pl.LightningDataModule):
-    """Training and validation phantoms, of which no two share a seed. `weighted` adds the vessels' weights."""
+    """Training and validation phantoms, of which no two share a seed."""
 
     def __init__(
         self,
@@ -69,13 +57,10 @@ class PhantomData(pl.LightningDataModule):
         repeats: int = 3,
         binary: bool = True,
         seed: int = 0,
-        weighted: bool = False,
     ) -> None:
         super().__init__()
         first = 1000 * seed
         self._train = phantom_cases(range(first, first + cases), binary=binary)
-        if weighted:
-            self._train = [with_vessel_weights(case) for case in self._train]
         self._val = phantom_cases(range(first + 500, first + 500 + val_cases), binary=binary)
         self._repeats = repeats
 

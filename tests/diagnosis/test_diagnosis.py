@@ -161,6 +161,7 @@ def test_a_cohort_names_its_vessels_and_its_counts_agree_with_the_tables():
         "The superior mesenteric artery was missed in 1 of 5 cases"
     )
     assert "LabelVesselsd" in findings["vessels_missed"].advice
+    assert "VesselLoss" in findings["vessels_missed"].advice
     assert diagnose(scored(no_renal, labels)).cohort[0].evidence == "The left renal artery was missed in 1 of 2 cases."
 
 
