@@ -151,7 +151,7 @@ extra_branches: MetricFunction
 reference_max_diameter_mm: MetricFunction
 """Largest diameter, reference (mm): the longest chord of any section of the reference's trunk."""
 prediction_max_diameter_mm: MetricFunction
-"""Largest diameter, predicted (mm): the prediction's longest chord in the same planes."""
+"""Largest diameter, predicted (mm): the longest chord of any section of the prediction's trunk."""
 max_diameter_error_mm: MetricFunction
 """Largest diameter error (mm): the absolute difference between the largest diameters of the trunk."""
 diameter_error_mm: MetricFunction
