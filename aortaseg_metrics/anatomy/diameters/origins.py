@@ -108,13 +108,11 @@ class BranchSections:
     def _upstream(self, nodes: NDArray[np.intp], length_mm: float) -> NDArray[np.intp]:
         """Return, for each node, the first node at least this far towards the origin, or else the root."""
         parents, points, found = self.centreline.parents, self._points, nodes
-        # Bounded, since the centreline of a stump can close a loop.
-        for _ in range(len(parents)):
+        while True:
             moving = (parents[found] >= 0) & (np.linalg.norm(points[found] - points[nodes], axis=1) < length_mm)
             if not moving.any():
-                break
+                return found
             found = np.where(moving, parents[found], found)
-        return found
 
     def _planes(self, nodes: NDArray[np.intp]) -> Planes | None:
         """Lay planes a little upstream of `nodes`, so that none lies in a tip. Leave out any that cut the feeder."""

@@ -143,7 +143,8 @@ def _trace(
     queue, chain = work[0], work[3]
     for path_number in range(len(tips)):
         node = tips[path_number]
-        if slack[node] >= 0:
+        # A straightened tip can reach beyond its path's cover. To start there again would close a loop.
+        if slack[node] >= 0 or parents[node] > -2:
             continue
         size, joint = variable(0), variable(-1)
         while node >= 0 and joint < 0:
