@@ -141,7 +141,9 @@ def test_two_ranks(results_folder, tmp_path):
 
 
 def test_labels_are_scored_as_nnunet_exports_them(tmp_path):
-    trainer = trained("ShortAorta", "1", fold=1, steps=40)
+    # That case's slices are 7.8 mm thick, and run along the aorta.
+    with pytest.warns(UserWarning, match="leave out 1 of 3 cases.*case_5"):
+        trainer = trained("ShortAorta", "1", fold=1, steps=40)
     assert_scores_are_those_of_nnunets_export(trainer.output_folder_base, tmp_path / "masks", fold=1)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import random
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
@@ -36,7 +37,7 @@ class _Predictor(nnUNetPredictor):  # type: ignore[misc]
             # Only the failed call's frame knows the thread's queue.
             for frame, _ in traceback.walk_tb(error.__traceback__):
                 if "producer" in frame.f_locals and (queue := frame.f_locals.get("queue")):
-                    queue.maxsize = 0
+                    queue.maxsize = sys.maxsize
                     with suppress(Empty):
                         queue.get_nowait()  # It wakes the thread, which now has room for all that is left.
             raise
