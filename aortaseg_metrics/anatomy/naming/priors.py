@@ -1,8 +1,7 @@
 """The table of vessels, and the anatomical priors by which the trunk's course and the vessels' names are scored.
 
-Directions are (right, anterior, superior), and lengths an average adult's in mm. The widths and distances of the
-arch vessels, the places of the visceral arteries and how common each variant is are this project's settings, taken
-from the abstracts of anatomical studies. The other values, and the spreads, are set from the test masks.
+Directions are (right, anterior, superior), and lengths an average adult's in mm. The values are this project's
+settings, tuned on the test masks. docs/finding-branches.md compares some of them with anatomical studies.
 """
 
 from __future__ import annotations
