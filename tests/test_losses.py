@@ -100,3 +100,13 @@ def test_it_never_waits_for_the_device(channels):
 def test_a_label_that_does_not_fit_is_refused(label, message):
     with pytest.raises(InputError, match=message):
         VesselLoss()(noise(3), label)
+
+
+@pytest.mark.parametrize("shape", [(12, 12), (12, 12, 12)])
+def test_24_classes_in_2d_and_3d_are_monais_loss_plus_the_term(shape):
+    label = torch.randint(24, (2, 1, *shape), generator=torch.Generator().manual_seed(0)).float()
+    theirs = DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=True, lambda_ce=5)
+    logits = noise(24, shape)
+    torch.testing.assert_close(VesselLoss(lambda_vessel=0)(logits, label), theirs(logits, label))
+    assert 0.8 < VesselLoss()(logits, label) - theirs(logits, label) < 1
+    assert VesselLoss()(torch.full_like(logits, -20).scatter(1, label.long(), 20.0), label) < 1e-3
