@@ -125,7 +125,7 @@ class Ledger:
         # The origins' errors are costly, and no cause reads them.
         scene = replace(match.scene, config=match.scene.config.model_copy(update={"metrics": ()}))
         tree = replace(match.reference, order=names or match.reference.order)
-        return BranchMatch(tree, self.pairs, self.whole.prediction, scene).rows
+        return BranchMatch(tree, self.pairs, self.whole, scene).rows
 
     def faulty_branches(self) -> list[Row]:
         return [row for row in self.branch_rows if state_of(row) != FOUND]

@@ -168,7 +168,7 @@ def wrong_diameters(ledger: Ledger) -> Iterator[Cause]:
     if largest * grid.voxel_ml * 1000 < _LEAST_STRETCH_MM3 or not (found := vessel_tree(ledger.measured)):
         return
     tree, course = found
-    match = match_diameters(ledger.measured.anatomy, whole.prediction, ledger.record.name)
+    match = match_diameters(ledger.measured.anatomy, whole, ledger.record.name)
     if match is None:
         return
     # A rough wall changes the diameter by chance, from both sides.

@@ -7,7 +7,6 @@ from typing import Any
 
 from ..anatomy.diameters.origins import FARTHEST_MM, Origin
 from ..anatomy.skeleton.centreline import share_inside
-from ..anatomy.split import split_tree
 from ..config.catalogue import ASSD, DICE, HD95, IOU
 from ..config.measurements import Ratio
 from ..config.metric_types import as_ratio, mean_of
@@ -97,11 +96,11 @@ class BranchMatch:
         by_label: a branch is looked for under its own label, and not in the foreground.
     """
 
-    def __init__(self, reference: ReferenceTree, pairs: Mapping[str, Pair], foreground: Mask, scene: Scene) -> None:
-        self.reference, self.foreground, self.scene = reference, foreground, scene
+    def __init__(self, reference: ReferenceTree, pairs: Mapping[str, Pair], whole: Pair, scene: Scene) -> None:
+        self.reference, self.foreground, self.scene = reference, whole.prediction, scene
         self.predicted = {name: pair.prediction for name, pair in pairs.items()}
         self.by_label = scene.config.branch_source == "labels" and not scene.config.binary_prediction
-        self._pairs = pairs
+        self._pairs, self._whole = pairs, whole
 
     @lazy
     def matched(self) -> dict[str, MatchedBranch]:
@@ -195,7 +194,7 @@ class BranchMatch:
         zone = self.reference.trunk_zone | self.reference.neighbourhoods
         if not (zone.dilated() - zone) & self.foreground:
             return 0, 1
-        found = split_tree(self.foreground, self.scene.grid).branches.values()
+        found = self._whole.predicted_tree.branches.values()
         return sum(not mask & known and 2 * (mask & trunk).count < mask.count for mask in found), 1
 
 

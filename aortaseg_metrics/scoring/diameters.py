@@ -16,11 +16,10 @@ from ..anatomy.diameters.profile import Profile, profile_of
 from ..anatomy.diameters.rays import RayCaster
 from ..anatomy.diameters.sections import Sections
 from ..anatomy.graph import Flags
-from ..anatomy.split import split_tree
 from ..engine.grid import Grid
 from ..engine.lazy import lazy
-from ..engine.masks import Mask
 from .branch_sources import ReferenceAnatomy
+from .pair import Pair
 
 # Only the first case without diameters is mentioned, since training meets it again in every epoch.
 _unmeasured = itertools.count()
@@ -33,13 +32,13 @@ class DiameterMatch:
     profile: Profile
     prediction: Sections
     grid: Grid
-    predicted_mask: Mask
+    whole: Pair
     is_identical: bool
 
     @lazy
     def own_profile(self) -> Profile | None:
         """The prediction, measured without the reference. None if it is no vessel."""
-        return self.profile if self.is_identical else profile_of(split_tree(self.predicted_mask, self.grid), self.grid)
+        return self.profile if self.is_identical else profile_of(self.whole.predicted_tree, self.grid)
 
     @property
     def reference(self) -> Sections:
@@ -78,7 +77,7 @@ def reference_profile(anatomy: ReferenceAnatomy) -> Profile | None:
     )
 
 
-def match_diameters(anatomy: ReferenceAnatomy, prediction: Mask, case: str) -> DiameterMatch | None:
+def match_diameters(anatomy: ReferenceAnatomy, whole: Pair, case: str) -> DiameterMatch | None:
     """None where the reference has no profile."""
     profile = reference_profile(anatomy)
     if profile is None:
@@ -87,6 +86,6 @@ def match_diameters(anatomy: ReferenceAnatomy, prediction: Mask, case: str) -> D
                 "case %s: the reference is no vessel in 3D, so its diameters are NaN, as for any such case.", case
             )
         return None
-    caster = RayCaster(prediction - profile.off_trunk, anatomy.grid)
-    is_identical = prediction.digest() == (anatomy.split.trunk | profile.off_trunk).digest()
-    return DiameterMatch(profile, profile.planes.measure(caster), anatomy.grid, prediction, is_identical)
+    caster = RayCaster(whole.prediction - profile.off_trunk, anatomy.grid)
+    is_identical = whole.prediction.digest() == (anatomy.split.trunk | profile.off_trunk).digest()
+    return DiameterMatch(profile, profile.planes.measure(caster), anatomy.grid, whole, is_identical)

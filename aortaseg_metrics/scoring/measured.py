@@ -61,12 +61,12 @@ class MeasuredCase:
         """The prediction against the reference's branches. None under `branches: none`."""
         if self.config.branch_source == "none":
             return None
-        return BranchMatch(reference_tree_of(self.anatomy), self.pairs, self.whole.prediction, self.scene)
+        return BranchMatch(reference_tree_of(self.anatomy), self.pairs, self.whole, self.scene)
 
     @lazy
     def diameters(self) -> DiameterMatch | None:
         """Both masks' diameters along the reference's trunk. None for a mask that is no vessel, or has no spacing."""
-        return match_diameters(self.anatomy, self.whole.prediction, self.case.name)
+        return match_diameters(self.anatomy, self.whole, self.case.name)
 
     def part(self, name: str) -> Pair | None:
         """`trunk`, `branches` or a segment by itself. None where the reference has no such part."""

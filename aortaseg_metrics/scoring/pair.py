@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..anatomy.skeleton.centreline import centreline_of, reference_centreline, share_inside
+from ..anatomy.split import Tree, split_tree
 from ..config import EvalConfig
 from ..engine.cells import widened
 from ..engine.components import Components, components
@@ -113,6 +114,11 @@ class Pair(Measures):
         fp, fn = prediction.count - tp, reference.count - tp
         tn = math.prod(prediction.shape) - tp - fp - fn - (scene.ignored.count if scene.ignored else 0)
         super().__init__(scene.config, structure, tp, fp, fn, tn, diverged=scene.diverged)
+
+    @lazy
+    def predicted_tree(self) -> Tree:
+        """The prediction, split without the reference."""
+        return split_tree(self.prediction, self.grid)
 
     @lazy
     def surfaces(self) -> tuple[Surface, Surface]:
