@@ -7,6 +7,7 @@ import torch
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
 from aortaseg_metrics.losses import VesselLoss
+from aortaseg_metrics.results.writing import staged
 
 from .fold_record import architecture_trainer_name
 
@@ -41,11 +42,11 @@ class VesselTrainerMixin(nnUNetTrainer):  # type: ignore[misc]
             super().save_checkpoint(filename)
             return
         # Under another name until it is complete, so that a kill leaves the previous checkpoint.
-        draft = Path(f"{filename}.part")
-        super().save_checkpoint(str(draft))
-        checkpoint = torch.load(draft, map_location="cpu", weights_only=False)
-        torch.save(checkpoint | {"trainer_name": architecture_trainer_name(self)}, draft)
-        draft.replace(filename)
+        with staged(Path(filename), b"") as draft:
+            super().save_checkpoint(str(draft))
+            checkpoint = torch.load(draft, map_location="cpu", weights_only=False)
+            torch.save(checkpoint | {"trainer_name": architecture_trainer_name(self)}, draft)
+            draft.replace(filename)
 
 
 class nnUNetTrainerVessel(VesselTrainerMixin):
