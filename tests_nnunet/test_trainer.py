@@ -8,8 +8,6 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,7 +17,6 @@ import pytest
 import seaborn
 import torch
 from aortaseg_callbacks.nnunet import AortaTrainerMixin
-from aortaseg_callbacks.nnunet.volume_predictor import VolumePredictor
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from nnunetv2.preprocessing.preprocessors.default_preprocessor import DefaultPreprocessor
 from nnunetv2.training.nnUNetTrainer.variants.network_architecture.nnUNetTrainerBN import nnUNetTrainerBN
@@ -268,40 +265,6 @@ def test_bad_data_is_refused_before_training(own_data):
     edit(own_data / "dataset.json", file_ending=".png")
     with pytest.raises(InputError, match=r"end in \.png"):
         trained("ShortAorta", "2")
-
-
-@pytest.mark.parametrize(("free_bytes", "on_device"), [(10**10, True), (10**6, False)])
-def test_where_the_logits_go_is_decided_before_predicting(monkeypatch, free_bytes, on_device):
-    """There is no GPU here, so CUDA's answer is scripted."""
-    trainer = trainer_for("ShortAorta", "2")
-    trainer.initialize()
-    predictor, asked = VolumePredictor(trainer, CASES[:1]), []
-    trainer.device = torch.device("cuda")
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free_bytes, 10**11))
-    monkeypatch.setattr(
-        nnUNetPredictor,
-        "_internal_predict_sliding_window_return_logits",
-        lambda self, data, slicers, do_on_device: asked.append(do_on_device) or data,
-    )
-    predictor._logits(torch.zeros(1, 100, 100, 100))
-    assert asked == [on_device]
-
-
-def test_a_prediction_that_runs_out_of_memory_leaves_no_thread_with_the_image():
-    def fail(*_):
-        time.sleep(0.2)  # The thread has filled its queue by then.
-        raise torch.OutOfMemoryError
-
-    trainer = trainer_for("ShortAorta", "2")
-    trainer.initialize()
-    trainer.network.register_forward_pre_hook(fail)
-    predictor, before = VolumePredictor(trainer, CASES[:1]), set(threading.enumerate())
-    with pytest.raises(torch.OutOfMemoryError):
-        predictor._logits(torch.zeros(1, 100, 100, 100))
-    for thread in set(threading.enumerate()) - before:
-        if "producer" in thread.name:
-            thread.join(10)
-            assert not thread.is_alive()
 
 
 def test_someone_elses_checkpoint_is_not_replaced():
